@@ -1,0 +1,1 @@
+"""Private: the functions behind the public names of `mario_llm`."""

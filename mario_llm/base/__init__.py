@@ -1,0 +1,1 @@
+"""Private: errors, text files, prompts and seeds, which every layer uses."""

@@ -1,0 +1,16 @@
+"""Keep text from a user or a model harmless wherever it is shown."""
+
+import re
+
+# Control codes (terminal escapes among them), direction overrides, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """The text on one printable line, cut with an ellipsis at `limit` characters."""
+    line = " ".join(_UNPRINTABLE.sub(" ", text).split())
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

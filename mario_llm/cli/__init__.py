@@ -1,0 +1,1 @@
+"""Private: parse, call the API, print."""

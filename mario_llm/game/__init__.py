@@ -1,0 +1,1 @@
+"""Private: the emulator, protocols, players and the episode loop."""

@@ -1,0 +1,1 @@
+"""Private: records, retrieval and reflection; knows neither Mario nor the town."""

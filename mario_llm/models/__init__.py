@@ -1,0 +1,1 @@
+"""Private: adapters, the embedded runtime, and one caller above them all."""

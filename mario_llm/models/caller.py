@@ -1,0 +1,174 @@
+"""All that sits above a model, written once: the call log, the budget, retries and JSON validation."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Listener, Notice, ignore
+from mario_llm.base.prompts import Prompts
+from mario_llm.base.seeds import derive_seed
+from mario_llm.base.text import one_line
+from mario_llm.models.budget import Budget
+from mario_llm.models.reply_json import InvalidReply, read_object
+from mario_llm.models.types import Message, Model, ProviderError, Reply, Request
+from mario_llm.store.run import RunWriter
+
+_BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
+# A call that timed out may still be billed, so it is tried less often.
+_MAX_TIMEOUT_RETRIES = 2
+_MAX_WAIT_SECONDS = 300.0
+_MAX_ECHOED_CHARACTERS = 2000
+_CAP_USED_UP = "the output cap was used up before the reply ended"
+_UNKNOWN_PRICE = (
+    "The price of this model is unknown, so --max-cost can't hold. Limit the run with --max-decisions."
+)
+
+
+@dataclass
+class Usage:
+    calls: int = 0
+    invalid_replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+    cost_usd: float | None = 0.0
+    """None once any call's price is unknown."""
+
+    def add(self, reply: Reply, seconds: float) -> None:
+        self.calls += 1
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
+        self.seconds += seconds
+        known = self.cost_usd is not None and reply.cost_usd is not None
+        self.cost_usd = (self.cost_usd or 0.0) + (reply.cost_usd or 0.0) if known else None
+
+
+@dataclass(frozen=True)
+class Answer[T]:
+    value: T | None
+    """None if the second ask was invalid too."""
+    call_ids: tuple[str, ...]
+    problem: str = ""
+
+
+class Caller:
+    """Asks a model on behalf of one run. A call whose id is in the run's log is never made again."""
+
+    def __init__(
+        self,
+        model: Model,
+        run: RunWriter,
+        prompts: Prompts,
+        budget: Budget,
+        seed: int = 0,
+        on_event: Listener = ignore,
+    ) -> None:
+        self.usage = Usage()
+        self._model = model
+        self._run = run
+        self._log = run.journal("calls")
+        self._prompts = prompts
+        self._budget = budget
+        self._seed = seed
+        self._on_event = on_event
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+        for entry in self._log:
+            self._count(Reply(**entry["reply"]), entry["seconds"])
+
+    def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
+        """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.
+
+        `parse` gets the reply's JSON object, with its keys in lower case.
+        """
+        call_ids = (call_id, f"{call_id}/again")
+        problem = ""
+        for asked, current_id in enumerate(call_ids, 1):
+            reply = self._reply(current_id, replace(request, seed=derive_seed(self._seed, current_id)))
+            try:
+                return Answer(parse(self._read(reply, request)), call_ids[:asked])
+            except InvalidReply as error:
+                problem = one_line(str(error), 300)
+            with self._lock:
+                self.usage.invalid_replies += 1
+            request = self._with_complaint(request, reply, problem)
+        return Answer(None, call_ids, problem)
+
+    def _read(self, reply: Reply, request: Request) -> dict[str, Any]:
+        if reply.finish == "length":
+            self._say_once(f"A reply is invalid: {_CAP_USED_UP}. Raise --max-tokens, or lower --effort.")
+            raise InvalidReply(_CAP_USED_UP)
+        if reply.finish == "refusal":
+            raise InvalidReply("the model refused to answer")
+        return read_object(reply.text, request.schema.get("properties", {}))
+
+    def _with_complaint(self, request: Request, reply: Reply, problem: str) -> Request:
+        echoed = one_line(reply.text, _MAX_ECHOED_CHARACTERS) or "(nothing)"
+        complaint = self._prompts.render("models/ask_again", problem=problem)
+        turns = (Message("assistant", (echoed,)), Message("user", (complaint,)))
+        return replace(request, messages=request.messages + turns)
+
+    def _reply(self, call_id: str, request: Request) -> Reply:
+        if (logged := self._log.get(call_id)) is not None:
+            return Reply(**logged["reply"])
+        if self._model.paid:
+            self._budget.check()
+        described = self._describe(request)
+        reply, seconds = self._complete(request)
+        self._log.append(
+            call_id, {"request": described, "reply": asdict(reply), "seconds": round(seconds, 4)}
+        )
+        self._count(reply, round(seconds, 4))
+        for note in reply.notes + ([_UNKNOWN_PRICE] if reply.cost_usd is None else []):
+            self._say_once(note)
+        return reply
+
+    def _complete(self, request: Request) -> tuple[Reply, float]:
+        for retries in itertools.count():
+            started = time.perf_counter()
+            try:
+                return self._model.complete(request), time.perf_counter() - started
+            except ProviderError as error:
+                wait = self._wait_after(error, retries)
+                self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
+                time.sleep(wait)
+        raise AssertionError("unreachable")
+
+    def _wait_after(self, error: ProviderError, retries: int) -> float:
+        """How long to wait before the next try. Raises if there should be none."""
+        if error.kind in ("setup", "unreachable") and self.usage.calls == 0:
+            raise UsageError(str(error)) from error
+        allowed = _MAX_TIMEOUT_RETRIES if error.kind == "timeout" else len(_BACKOFF_SECONDS)
+        if error.kind in ("setup", "quota") or retries >= allowed:
+            raise error
+        wait = _BACKOFF_SECONDS[retries] if error.retry_after is None else error.retry_after
+        if wait > _MAX_WAIT_SECONDS:
+            raise ProviderError(f"{error} It asks for a wait of {wait:.0f} s.", error.kind) from error
+        return wait
+
+    def _describe(self, request: Request) -> dict[str, Any]:
+        messages = [
+            {
+                "role": message.role,
+                "parts": [
+                    {"text": part} if isinstance(part, str) else {"image": self._run.put_image(part.png)}
+                    for part in message.parts
+                ],
+            }
+            for message in request.messages
+        ]
+        return {"messages": messages, "schema": request.schema}
+
+    def _count(self, reply: Reply, seconds: float) -> None:
+        self._budget.charge(reply.cost_usd or 0.0)
+        with self._lock:
+            self.usage.add(reply, seconds)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._on_event(Notice(text))

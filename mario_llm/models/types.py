@@ -1,0 +1,80 @@
+"""What a model is: one method, a request in and a reply out."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from mario_llm.base.errors import MarioError
+
+
+@dataclass(frozen=True)
+class Image:
+    png: bytes
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    parts: tuple[str | Image, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    schema: dict[str, Any]
+    """The JSON schema of the reply. Its properties are written in their order."""
+    seed: int = 0
+    """Drives an embedded model's sampling. It is never sent to a server."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    model: str = ""
+    """The id that the reply itself reports."""
+    input_tokens: int | None = None
+    """All of them, cached ones included."""
+    output_tokens: int | None = None
+    """All of them, reasoning included."""
+    cost_usd: float | None = None
+    """None where the price is unknown."""
+    raw: Any = None
+    """The provider's body, as JSON."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know, such as a dropped parameter. Logged each time, shown once."""
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    base_url: str | None = None
+    timeout: float = 120.0
+    effort: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+class Model(Protocol):
+    @property
+    def paid(self) -> bool:
+        """Whether a call can cost money."""
+
+    def complete(self, request: Request) -> Reply:
+        """Make one call, with no retry. Raises `ProviderError` if no reply came."""
+
+
+class ProviderError(MarioError):
+    """No reply came. It is never a move and never a score.
+
+    `transient` and `timeout` may pass by themselves. `unreachable` may too, if the server has answered
+    before. `setup` (key, model, address, no vision, a prompt too long) and `quota` need the user.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["transient", "timeout", "unreachable", "setup", "quota"],
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after

@@ -1,0 +1,1 @@
+"""Private: what is derived from a run directory."""

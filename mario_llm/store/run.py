@@ -1,0 +1,218 @@
+"""The run directory: its manifest, journals, images, prompts and result. See docs/formats.md."""
+
+import hashlib
+import itertools
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.files import MEGABYTE, read_json, read_text, write_bytes, write_json
+from mario_llm.base.prompts import MAX_PROMPT_BYTES
+from mario_llm.store.journal import Entry, Journal, read_entries
+
+FORMAT_VERSION = 1
+RUNS_FOLDER = Path("runs")
+_MANIFEST = "run.json"
+_RESULT = "result.json"
+_LOCK = ".lock"
+_MAX_MANIFEST_BYTES = 50 * MEGABYTE
+_IMAGE_NAME = re.compile(r"images/[0-9a-f]+\.png")
+
+
+class Run:
+    """Reads a run directory. It takes no lock, so it also works on a run that is being played."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not (path / _MANIFEST).is_file():
+            cause = f"has no {_MANIFEST}" if path.exists() else "does not exist"
+            raise UsageError(f"{path} is not a run: it {cause}. Give a directory that `play` wrote.")
+        manifest = read_json(path / _MANIFEST, "run manifest", _MAX_MANIFEST_BYTES)
+        version = manifest.get("format") if isinstance(manifest, dict) else None
+        if not isinstance(version, int):
+            raise UsageError(f"{path} is not a run: its {_MANIFEST} names no format.")
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} is in run format {version}, newer than this release's {FORMAT_VERSION}. "
+                "Upgrade mario-llm."
+            )
+        self.manifest: dict[str, Any] = manifest
+
+    @classmethod
+    def latest(cls) -> Self:
+        manifests = list(RUNS_FOLDER.glob(f"*/{_MANIFEST}"))
+        if not manifests:
+            raise UsageError(f"There is no run under ./{RUNS_FOLDER}. Name a run directory, or `play` first.")
+        return cls(max(manifests, key=lambda path: path.stat().st_mtime_ns).parent)
+
+    def entries(self, journal: str) -> Iterator[Entry]:
+        return read_entries(self.path / f"{journal}.jsonl")
+
+    def image(self, name: str) -> bytes:
+        # Runs are shared, so a name in one must not reach outside it.
+        if not _IMAGE_NAME.fullmatch(name) or not (self.path / name).is_file():
+            raise UsageError(f"The run {self.path} lacks its image {name!r}. Copy the whole directory.")
+        return (self.path / name).read_bytes()
+
+    def prompts(self) -> dict[str, str]:
+        return {
+            f"{path.parent.name}/{path.stem}": read_text(path, "prompt file", MAX_PROMPT_BYTES)
+            for path in sorted(self.path.glob("prompts/*/*.md"))
+        }
+
+    def result(self) -> dict[str, Any] | None:
+        """None while the run is being played, and after a kill."""
+        path = self.path / _RESULT
+        return read_json(path, "result", MEGABYTE) if path.exists() else None
+
+
+class RunWriter(Run):
+    """The one process that may add to a run. Get one from `create_run` or `reopen_run`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._journals: dict[str, Journal] = {}
+
+    def journal(self, name: str) -> Journal:
+        if name not in self._journals:
+            self._journals[name] = Journal(self.path / f"{name}.jsonl")
+        return self._journals[name]
+
+    def put_image(self, png: bytes) -> str:
+        return _put_image(self.path, png)
+
+    def update_manifest(self, **fields: Any) -> None:
+        self.manifest.update(fields)
+        write_json(self.path / _MANIFEST, self.manifest)
+
+    def clear_result(self) -> None:
+        (self.path / _RESULT).unlink(missing_ok=True)
+
+    def write_result(self, result: Mapping[str, Any]) -> None:
+        write_json(self.path / _RESULT, result)
+
+    def is_blank(self) -> bool:
+        return not any(map(len, self._journals.values()))
+
+    def close(self) -> None:
+        for journal in self._journals.values():
+            journal.close()
+
+
+def image_name(png: bytes) -> str:
+    return f"images/{hashlib.sha256(png).hexdigest()[:24]}.png"
+
+
+def _put_image(folder: Path, png: bytes) -> str:
+    name = image_name(png)
+    if not (folder / name).exists():
+        (folder / "images").mkdir(exist_ok=True)
+        write_bytes(folder / name, png)
+    return name
+
+
+@contextmanager
+def create_run(
+    out: Path | None,
+    label: str,
+    manifest: Mapping[str, Any],
+    prompts: Mapping[str, str],
+    images: tuple[bytes, ...] = (),
+) -> Iterator[RunWriter]:
+    """Start a run in `out`, or under ./runs. One refused before its first entry leaves nothing behind."""
+    existed = out is not None and out.exists()
+    path = _make_folder(out, label)
+    refusal: UsageError | None = None
+    with _locked(path):
+        _require_empty(path)
+        before = set(path.iterdir())
+        for name, source in prompts.items():
+            (path / "prompts" / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(path / "prompts" / f"{name}.md", source.encode())
+        for png in images:
+            _put_image(path, png)
+        created = datetime.now().astimezone().isoformat(timespec="seconds")
+        write_json(path / _MANIFEST, {"format": FORMAT_VERSION, "created": created, **manifest})
+        writer = RunWriter(path)
+        try:
+            yield writer
+        except UsageError as error:
+            if not writer.is_blank():
+                raise
+            refusal = error
+        finally:
+            writer.close()
+    if refusal is not None:
+        for item in {*path.iterdir()} - before | {path / _LOCK}:
+            shutil.rmtree(item) if item.is_dir() else item.unlink(missing_ok=True)
+        if not existed:
+            with suppress(OSError):
+                path.rmdir()
+        raise refusal
+
+
+@contextmanager
+def reopen_run(path: Path) -> Iterator[RunWriter]:
+    Run(path)  # refuse what is no run before a lock file is left in it
+    with _locked(path):
+        writer = RunWriter(path)
+        try:
+            yield writer
+        finally:
+            writer.close()
+
+
+def check_out(out: Path | None) -> None:
+    """Refuse a bad `--out` early, before a model is downloaded."""
+    if out is not None and out.exists():
+        _require_empty(out)
+
+
+def _require_empty(path: Path) -> None:
+    if not path.is_dir():
+        raise UsageError(f"--out {path} is a file. Name a new directory.")
+    if (path / _MANIFEST).exists():
+        raise UsageError(f"{path} holds another run. Choose another --out, or `mario-llm resume` it.")
+    # File managers drop hidden files into empty folders.
+    if any(not item.name.startswith(".") for item in path.iterdir()):
+        raise UsageError(f"--out {path} is not empty. Name a new or empty directory.")
+
+
+def _make_folder(out: Path | None, label: str) -> Path:
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        RUNS_FOLDER.mkdir(exist_ok=True)
+        name = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[:60].strip('-')}"
+        for path in (RUNS_FOLDER / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1)):
+            with suppress(FileExistsError):
+                path.mkdir()
+                break
+    except OSError as error:
+        raise UsageError(
+            f"Can't create {out or RUNS_FOLDER}: {error.strerror}. Choose another --out."
+        ) from error
+    return path
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = filelock.FileLock(path / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(f"Another process is playing {path}. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise UsageError(f"Can't write to {path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
