@@ -1,0 +1,1 @@
+"""Small models on onnxruntime. Importing this package or its catalog loads nothing heavy."""
