@@ -1,0 +1,307 @@
+"""A memory: records that threads and processes share, changed by operations that apply once."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+from mario_llm.base.errors import UsageError
+from mario_llm.memory.database import Database
+from mario_llm.memory.embedding import Embedder, SentenceEmbedder
+from mario_llm.memory.index import VECTOR_TYPE, Index
+from mario_llm.memory.records import (
+    Added,
+    Change,
+    Draft,
+    Record,
+    checked,
+    checked_number,
+    data_json,
+    normalised,
+    storable,
+)
+
+_FIELDS = [field.name for field in fields(Record)]
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM records"
+_AMONG_IDS = "id IN (SELECT value FROM json_each(?))"
+
+
+class MemoryStore:
+    """The memory in the file `path`, or with no path one that lasts until it is closed.
+
+    Every write takes an operation id. Repeating an id changes nothing and gives the first result, so
+    ids must differ between runs that share a file. The embedder is loaded only once a key needs it.
+    """
+
+    def __init__(
+        self, path: Path | None = None, *, create: bool = True, embedder: Embedder | None = None
+    ) -> None:
+        self.path = path
+        self.embedder = embedder or SentenceEmbedder()
+        self._database = Database(path, self.embedder.name, create)
+        self._indexes: dict[str, Index] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def copy_to(self, target: Path) -> None:
+        """Write a consistent copy, in place of whatever `target` was."""
+        self._database.copy_to(target)
+
+    def require_writable(self) -> None:
+        """Refuse a read-only memory now, and not at the first write."""
+        self._database.require_writable()
+
+    def get(self, record_id: int) -> Record | None:
+        return next(iter(self.get_many([record_id])), None)
+
+    def get_many(self, record_ids: Iterable[int]) -> list[Record]:
+        """In the order asked for, without those that don't exist."""
+        ids = list(record_ids)
+        found = {record.id: record for record in self._select(f"WHERE {_AMONG_IDS}", [json.dumps(ids)])}
+        return [found[record_id] for record_id in ids if record_id in found]
+
+    def records(
+        self,
+        *,
+        owner: str | None = None,
+        kinds: Collection[str] | None = None,
+        topic: str | None = None,
+        after_id: int = 0,
+        last: int | None = None,
+        with_superseded: bool = False,
+    ) -> list[Record]:
+        """The records that pass every given filter, oldest first; with `last`, only the newest so many."""
+        conditions = ["id > ?"] if with_superseded else ["id > ?", "superseded_by IS NULL"]
+        values: list[object] = [after_id]
+        for column, value in (("owner", owner), ("topic", topic)):
+            if value is not None:
+                conditions.append(f"{column} = ?")
+                values.append(storable(value))
+        if kinds is not None:
+            conditions.append(f"kind IN ({', '.join('?' * len(kinds))})")
+            values.extend(map(storable, kinds))
+        values.append(-1 if last is None else max(last, 0))
+        return self._select(f"WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT ?", values)[::-1]
+
+    def counter(self, name: str) -> int:
+        with self._database.reading() as connection:
+            row = connection.execute(
+                "SELECT value FROM counters WHERE name = ?", (storable(name),)
+            ).fetchone()
+        return int(row[0]) if row else 0
+
+    @contextmanager
+    def index(self, owner: str) -> Iterator[Index]:
+        """The owner's keyed records as arrays. No writer can commit during the block, so keep it short."""
+        owner = storable(owner)
+        with self._database.reading() as connection:
+            # Held aside meanwhile, so that an interruption leaves no half-updated index behind.
+            index = self._indexes.pop(owner, None) or Index(owner, self.embedder.dimensions)
+            try:
+                index.catch_up(connection)
+            except (ValueError, TypeError) as error:
+                raise self._database.damaged() from error
+            self._indexes[owner] = index
+            yield index
+
+    def add(self, operation: str, draft: Draft) -> Added:
+        return self.add_many(operation, [draft])[0]
+
+    def add_many(self, operation: str, drafts: Sequence[Draft]) -> list[Added]:
+        """Add all of them in order, or none."""
+        drafts = [checked(draft) for draft in drafts]
+        with self._database.reading() as connection:
+            is_done = _logged(connection, operation, "add") is not None
+        # Embedding is slow and can fail, so it comes before the file is locked.
+        vectors = {} if is_done else self._embed_keys(drafts)
+
+        def write(connection: sqlite3.Connection, revision: int) -> list[tuple[int, bool, list[int]]]:
+            return [_add(connection, revision, draft, vectors.get(draft.key)) for draft in drafts]
+
+        results = self._once(operation, "add", write)
+        return [Added(record_id, repeated, tuple(hidden)) for record_id, repeated, hidden in results]
+
+    def forget(self, operation: str, record_id: int) -> tuple[int, ...]:
+        """Erase a record, and return the ids of the older ones that this brings back."""
+
+        def write(connection: sqlite3.Connection, revision: int) -> list[int]:
+            record = self.get(record_id)
+            if record is None:
+                raise UsageError(f"The memory has no record {record_id}. List it to see the ids.")
+            older = _leave_chain(connection, revision, record_id)
+            connection.execute("DELETE FROM records WHERE id = ?", (record_id,))
+            connection.execute("DELETE FROM vectors WHERE id = ?", (record_id,))
+            connection.execute("INSERT INTO forgotten VALUES (?, ?)", (revision, record_id))
+            return older if record.superseded_by is None else []
+
+        return tuple(self._once(operation, "forget", write))
+
+    def update(self, operation: str, record_id: int, change: Callable[[Record], Change]) -> bool:
+        """Apply `change` to the record as it is now, with no writer in between. False if it is gone."""
+
+        def write(connection: sqlite3.Connection, revision: int) -> bool:
+            record = self.get(record_id)
+            if record is None:
+                return False
+            new = change(record)
+            importance = None if new.importance is None else checked_number("importance", new.importance)
+            connection.execute(
+                "UPDATE records SET importance = coalesce(?, importance), data = coalesce(?, data), "
+                "revision = ? WHERE id = ?",
+                (importance, None if new.data is None else data_json(new.data), revision, record_id),
+            )
+            return True
+
+        return self._once(operation, "update", write)
+
+    def mark_recalled(self, operation: str, record_ids: Iterable[int], now: float) -> None:
+        """Move `last_recalled` forward to `now`, never back."""
+        now, ids = checked_number("time", now), json.dumps(list(record_ids))
+
+        def write(connection: sqlite3.Connection, revision: int) -> None:
+            connection.execute(
+                f"UPDATE records SET last_recalled = max(last_recalled, ?), revision = ? WHERE {_AMONG_IDS}",
+                (now, revision, ids),
+            )
+
+        self._once(operation, "mark_recalled", write)
+
+    def advance(self, operation: str, name: str, by: int = 1) -> int:
+        """Add to a named counter, which starts at 0, and return its new value."""
+
+        def write(connection: sqlite3.Connection, revision: int) -> int:
+            value = self.counter(name) + by
+            connection.execute("INSERT OR REPLACE INTO counters VALUES (?, ?)", (storable(name), value))
+            return value
+
+        return self._once(operation, "advance", write)
+
+    def _once[T](self, operation: str, action: str, write: Callable[[sqlite3.Connection, int], T]) -> T:
+        with self._database.writing() as connection:
+            logged = _logged(connection, operation, action)
+            if logged is None:
+                connection.execute("UPDATE memory SET revision = revision + 1")
+                (revision,) = connection.execute("SELECT revision FROM memory").fetchone()
+                logged = json.dumps(write(connection, revision))
+                connection.execute(
+                    "INSERT INTO operations VALUES (?, ?, ?)", (storable(operation), action, logged)
+                )
+        result: T = json.loads(logged)
+        return result
+
+    def _embed_keys(self, drafts: Sequence[Draft]) -> dict[str | None, bytes]:
+        keys = list(dict.fromkeys(draft.key for draft in drafts if draft.key is not None))
+        if not keys:
+            return {}
+        vectors = self.embedder.embed(keys).astype(VECTOR_TYPE).reshape(len(keys), self.embedder.dimensions)
+        return {key: vector.tobytes() for key, vector in zip(keys, vectors, strict=True)}
+
+    def _select(self, clauses: str, values: Sequence[object]) -> list[Record]:
+        with self._database.reading() as connection:
+            rows = connection.execute(f"{_SELECT} {clauses}", values).fetchall()
+        try:
+            return [_record(row) for row in rows]
+        except (ValueError, TypeError, RecursionError) as error:
+            raise self._database.damaged() from error
+
+
+def _record(row: Sequence[Any]) -> Record:
+    values = dict(zip(_FIELDS, row, strict=True))
+    values.update(evidence=tuple(json.loads(values["evidence"])), data=dict(json.loads(values["data"])))
+    return Record(**values)
+
+
+def _logged(connection: sqlite3.Connection, operation: str, action: str) -> str | None:
+    row = connection.execute(
+        "SELECT action, result FROM operations WHERE id = ?", (storable(operation),)
+    ).fetchone()
+    if row is not None and row[0] != action:
+        raise ValueError(f"The operation id {operation!r} was used for {row[0]}, and now for {action}.")
+    return None if row is None else str(row[1])
+
+
+def _hash(*parts: str | None) -> bytes:
+    return hashlib.sha256(json.dumps(parts).encode()).digest()[:16]
+
+
+def _add(
+    connection: sqlite3.Connection, revision: int, draft: Draft, vector: bytes | None
+) -> tuple[int, bool, list[int]]:
+    key = None if draft.key is None else normalised(draft.key)
+    scope = (draft.owner, draft.kind, draft.topic, draft.slot)
+    repeat_hash = _hash(*scope, key, normalised(draft.text))
+    rival_hash = _hash(*scope, key if draft.slot is None else None)
+    repeat = None
+    if draft.merge:
+        repeat = connection.execute(
+            "SELECT id, superseded_by FROM records WHERE repeat_hash = ? ORDER BY id DESC LIMIT 1",
+            (repeat_hash,),
+        ).fetchone()
+    if repeat is None:
+        record_id = _insert(connection, revision, draft, repeat_hash, rival_hash)
+        if vector is not None:
+            connection.execute("INSERT INTO vectors VALUES (?, ?)", (record_id, vector))
+        was_superseded = False
+    else:
+        record_id, was_superseded = repeat[0], repeat[1] is not None
+        if was_superseded:
+            _leave_chain(connection, revision, record_id)
+        connection.execute(
+            "UPDATE records SET count = count + ?, last_recalled = max(last_recalled, ?), "
+            "superseded_by = NULL, revision = ? WHERE id = ?",
+            (draft.count, draft.created, revision, record_id),
+        )
+    hidden = []
+    # With neither key nor slot, nothing says which records are rivals.
+    if (draft.supersede or was_superseded) and (key, draft.slot) != (None, None):
+        hidden = _hand_over(connection, revision, rival_hash, None, record_id)
+    return record_id, repeat is not None, hidden
+
+
+def _insert(
+    connection: sqlite3.Connection, revision: int, draft: Draft, repeat_hash: bytes, rival_hash: bytes
+) -> int:
+    row = {name: getattr(draft, name) for name in _FIELDS if hasattr(draft, name)} | {
+        "last_recalled": draft.created,
+        "evidence": json.dumps(draft.evidence),
+        "data": data_json(draft.data),
+        "repeat_hash": repeat_hash,
+        "rival_hash": rival_hash,
+        "revision": revision,
+    }
+    cursor = connection.execute(
+        f"INSERT INTO records ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", list(row.values())
+    )
+    assert cursor.lastrowid is not None
+    return cursor.lastrowid
+
+
+def _leave_chain(connection: sqlite3.Connection, revision: int, record_id: int) -> list[int]:
+    """Pass the records that this one hides to the one that hides it, if any, and return their ids."""
+    rival_hash, newer = connection.execute(
+        "SELECT rival_hash, superseded_by FROM records WHERE id = ?", (record_id,)
+    ).fetchone()
+    return _hand_over(connection, revision, rival_hash, record_id, newer)
+
+
+def _hand_over(
+    connection: sqlite3.Connection, revision: int, rival_hash: bytes, old: int | None, new: int | None
+) -> list[int]:
+    """Let `new` hide the rivals that `old` hid, where None stands for not being hidden."""
+    where, values = "WHERE rival_hash = ? AND superseded_by IS ? AND id IS NOT ?", (rival_hash, old, new)
+    ids = sorted(row[0] for row in connection.execute(f"SELECT id FROM records {where}", values))
+    connection.execute(
+        f"UPDATE records SET superseded_by = ?, revision = ? {where}", (new, revision, *values)
+    )
+    return ids
