@@ -1,0 +1,126 @@
+"""Write an ONNX graph node by node, with its weights streamed to a file beside it."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from mario_llm.models.embedded.weights import Floats
+
+type Operand = str | NDArray[Any]
+"""The name of a value in the graph ("" for an input left out), or a constant."""
+
+_FUSED_DOMAIN = "com.microsoft"
+_OPSETS = (("", 21), (_FUSED_DOMAIN, 1))
+_IR_VERSION = 10
+_PAGE_BYTES = 4096
+_ROWS_QUANTIZED_AT_ONCE = 1024
+_INT8_ACTIVATIONS = 4
+
+
+class Graph:
+    """Each method that adds a node returns the name of its result."""
+
+    def __init__(self, data_file: BinaryIO, data_name: str) -> None:
+        self._data_file = data_file
+        self._data_name = data_name
+        self._numbers = itertools.count()
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._inputs: list[ValueInfoProto] = []
+        self._outputs: list[ValueInfoProto] = []
+
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
+        return name
+
+    def output(self, name: str, shape: Sequence[int | str] | None = None) -> None:
+        """Expose the float32 result that a node was told to call `name`."""
+        self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+
+    def constant(self, array: NDArray[Any]) -> str:
+        name = f"constant{next(self._numbers)}"
+        if array.nbytes < _PAGE_BYTES:
+            self._constants.append(numpy_helper.from_array(array, name))
+            return name
+        self._data_file.write(bytes(-self._data_file.tell() % _PAGE_BYTES))
+        tensor = TensorProto(
+            name=name, dims=array.shape, data_type=_onnx_type(array.dtype), data_location=TensorProto.EXTERNAL
+        )
+        place = {"location": self._data_name, "offset": self._data_file.tell(), "length": array.nbytes}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        self._data_file.write(np.ascontiguousarray(array).data)
+        self._constants.append(tensor)
+        return name
+
+    def node(
+        self, kind: str, *operands: Operand, outputs: Sequence[str] = (), domain: str = "", **attributes: Any
+    ) -> str:
+        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
+        outputs = outputs or [f"{kind}{next(self._numbers)}"]
+        self._nodes.append(helper.make_node(kind, inputs, outputs, domain=domain, **attributes))
+        return outputs[0]
+
+    def fused(self, kind: str, *operands: Operand, outputs: Sequence[str] = (), **attributes: Any) -> str:
+        """One of onnxruntime's own operators, such as MultiHeadAttention."""
+        return self.node(kind, *operands, outputs=outputs, domain=_FUSED_DOMAIN, **attributes)
+
+    def linear(self, value: str, weight: Floats, bias: Floats | None = None, block_size: int = 64) -> str:
+        """`value @ weight.T + bias`, with both sides in int8 and a scale for each block of inputs."""
+        width_out, width_in = weight.shape
+        levels, scales = _quantize(weight.reshape(width_out, width_in // block_size, block_size))
+        optional: tuple[Operand, ...] = () if bias is None else ("", "", bias)
+        return self.fused(
+            "MatMulNBits",
+            value,
+            levels,
+            scales,
+            *optional,
+            K=width_in,
+            N=width_out,
+            bits=8,
+            block_size=block_size,
+            accuracy_level=_INT8_ACTIVATIONS,
+        )
+
+    def exact_linear(self, value: str, weight: Floats, bias: Floats | None = None) -> str:
+        """`value @ weight.T + bias` in float32."""
+        product = self.node("MatMul", value, weight.T)
+        return product if bias is None else self.node("Add", product, bias)
+
+    def serialize(self) -> bytes:
+        graph = helper.make_graph(self._nodes, "graph", self._inputs, self._outputs, self._constants)
+        opsets = [helper.make_opsetid(*opset) for opset in _OPSETS]
+        return bytes(
+            helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets).SerializeToString()
+        )
+
+
+@contextmanager
+def writing_graph(path: Path) -> Iterator[Graph]:
+    """Yield an empty graph, and save it to `path` and `path.data` when the block ends."""
+    data_path = path.with_name(f"{path.name}.data")
+    with data_path.open("wb") as data_file:
+        graph = Graph(data_file, data_path.name)
+        yield graph
+    path.write_bytes(graph.serialize())
+
+
+def _onnx_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _quantize(blocks: Floats) -> tuple[NDArray[np.uint8], Floats]:
+    levels = np.empty(blocks.shape, np.uint8)
+    scales = np.empty(blocks.shape[:2], np.float32)
+    for start in range(0, len(blocks), _ROWS_QUANTIZED_AT_ONCE):
+        rows = slice(start, start + _ROWS_QUANTIZED_AT_ONCE)
+        scales[rows] = np.maximum(np.abs(blocks[rows]).max(axis=2) / 127, 1e-12)
+        levels[rows] = np.rint(blocks[rows] / scales[rows, :, None]) + 128
+    return levels, scales
