@@ -1,0 +1,149 @@
+"""One stage of the game, a frame at a time. Only this file knows the emulator and its RAM."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import gym_super_mario_bros
+import numpy as np
+from numpy.typing import NDArray
+
+from mario_llm.game.actions import Action
+from mario_llm.game.odometer import Odometer
+from mario_llm.game.stages import Stage
+
+FRAMES_PER_SECOND = 60
+EARLIER_FRAME_GAP = 4
+
+type Screen = NDArray[np.uint8]
+"""240 rows of 256 RGB pixels."""
+type Footing = Literal["ground", "air", "water"]
+
+_PAD_BITS = {"right": 0x80, "left": 0x40, "B": 0x02, "A": 0x01}
+_PAD = {action: sum(_PAD_BITS[button] for button in action.buttons) for action in Action}
+
+_PLAYER_ROUTINE, _IN_CONTROL = 0x0E, 8
+_AIRBORNE = 0x1D
+_SPEED = 0x57
+_X_PAGE, _X_PIXEL = 0x6D, 0x86
+_Y_PAGE, _Y_PIXEL = 0xB5, 0xCE
+_SWIMMING = 0x704
+_SPRING = 0x70E
+_AREA_TYPE, _AREA_NUMBER = 0x74E, 0x74F
+_FLOOR_Y = 0x100 + 176
+
+
+@dataclass(frozen=True)
+class Position:
+    area: int
+    x: int
+    y: int
+    """Pixels above the usual floor."""
+    distance: int
+    """Pixels from the start of the stage, over all areas."""
+    speed: float
+    """Pixels a frame, negative to the left."""
+    footing: Footing
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A moment to return to. It can't be pickled: across processes, replay the buttons."""
+
+    machine: Any
+    odometer: Odometer
+    frame: int
+    held: Action
+    earlier: tuple[int, Screen] | None
+
+
+class Game:
+    def __init__(self, stage: Stage, keep_earlier_frames: bool = False) -> None:
+        self.stage = stage
+        self._env: Any = gym_super_mario_bros.make(stage.gymnasium_id, disable_env_checker=True).unwrapped
+        self._env.reset()
+        self._ram = memoryview(self._env.ram)
+        self._recent: deque[tuple[int, Screen]] = deque(
+            maxlen=EARLIER_FRAME_GAP if keep_earlier_frames else 0
+        )
+        self.odometer = Odometer(self._area(), stage.first_area_length)
+        self.frame = 0
+        self.held = Action.NOOP
+        self.ending: Literal["cleared", "died", "timed_out"] | None = None
+        self.start = self.snapshot()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._ram.release()
+        self._env.close()
+
+    def press(self, action: Action) -> None:
+        """Run one frame. Not to be called once there is an `ending`."""
+        if self._recent.maxlen:
+            self._recent.append((self.frame, self.screen()))
+        _, _, over, _, info = self._env.step(_PAD[action])
+        self.frame += 1
+        self.held = action
+        self.odometer.update(self._area(), self._x(), self._ram[_PLAYER_ROUTINE] == _IN_CONTROL)
+        if over:
+            self.ending = "cleared" if info["flag_get"] else "timed_out" if info["time"] == 0 else "died"
+
+    def aftermath(self, frames: int) -> Iterator[Screen]:
+        """What follows the ending, for a video: Mario falls, or slides down the pole."""
+        for _ in range(frames):
+            self._env._frame_advance(0)  # `step` refuses to go past the end
+            yield self.screen()
+
+    def screen(self) -> Screen:
+        screen: Screen = self._env.observation("rgb_array_contiguous")
+        return screen
+
+    def earlier_screen(self) -> tuple[int, Screen]:
+        """A screen from a few frames ago, and how many frames that is."""
+        frame, screen = self._recent[0] if self._recent else (self.frame, self.screen())
+        return self.frame - frame, screen
+
+    @property
+    def progress(self) -> float | None:
+        return self.stage.progress(self.odometer.best_distance, self.ending == "cleared")
+
+    @property
+    def footing(self) -> Footing:
+        return "water" if self._ram[_SWIMMING] else "air" if self._ram[_AIRBORNE] else "ground"
+
+    @property
+    def on_spring(self) -> bool:
+        return self._ram[_SPRING] != 0
+
+    def position(self) -> Position:
+        ram = self._ram
+        y = _FLOOR_Y - int.from_bytes((ram[_Y_PAGE], ram[_Y_PIXEL]), signed=True)
+        speed = int.from_bytes((ram[_SPEED],), signed=True) / 16
+        return Position(self._area(), self._x(), y, self.odometer.distance, speed, self.footing)
+
+    def fingerprint(self) -> bytes:
+        """Equal only for the very same state of the game."""
+        return hashlib.blake2b(self._ram, digest_size=8).digest()
+
+    def snapshot(self) -> Snapshot:
+        earlier = self._recent[0] if self._recent else None
+        return Snapshot(self._env.dump_state(), replace(self.odometer), self.frame, self.held, earlier)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._env.load_state(snapshot.machine)
+        self.odometer = replace(snapshot.odometer)
+        self.frame, self.held, self.ending = snapshot.frame, snapshot.held, None
+        self._recent.clear()
+        if snapshot.earlier is not None:
+            self._recent.append(snapshot.earlier)
+
+    def _area(self) -> int:
+        return self._ram[_AREA_TYPE] << 8 | self._ram[_AREA_NUMBER]
+
+    def _x(self) -> int:
+        # Signed, since Mario can be pushed just left of zero.
+        return int.from_bytes((self._ram[_X_PAGE], self._ram[_X_PIXEL]), signed=True)

@@ -1,0 +1,111 @@
+"""The resolved settings of a play run, as stored in its manifest."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.text import one_line
+from mario_llm.game.stages import Stage, parse_stage
+from mario_llm.models.types import ModelOptions
+from mario_llm.store.run import Run
+
+SCORING_VERSION = 1
+"""Rises with any change to the protocols, progress or outcomes that makes scores incomparable."""
+
+
+class PlaySettings(BaseModel):
+    """Each field is named as its flag."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    stage: str
+    model: str
+    base_url: str | None = None
+    protocol: Literal["precise", "classic"] = "precise"
+    prompt_style: Literal["full", "brief"] = "full"
+    scale: float = Field(default=2, ge=0.05, le=8)
+    language: str = Field(default="English", min_length=1, max_length=100)
+    seed: int = 0
+    max_decisions: int | None = Field(default=None, ge=1)
+    max_cost: float = Field(default=1, ge=0)
+    timeout: float = Field(default=120, gt=0, le=86_400)
+    effort: str | None = Field(default=None, pattern=r"^[a-z]{1,20}$")
+    temperature: float | None = Field(default=None, ge=0, le=10)
+    max_tokens: int | None = Field(default=None, ge=1)
+    video: bool = True
+    memory: str | None = None
+    attempts: int = Field(default=1, ge=1)
+    until_clear: bool = False
+    coach: bool = False
+
+    @field_validator("protocol", "prompt_style", "effort", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _one_line(cls, value: Any) -> Any:
+        return one_line(value) if isinstance(value, str) else value
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            field, problem = first_problem(error)
+            given = one_line(repr(values.get(field)), 60)
+            raise UsageError(f"--{field.replace('_', '-')} can't be {given}. {problem}.") from None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        if run.manifest.get("kind") != "play":
+            raise UsageError(f"{run.path} is not a run of `play`.")
+        if run.manifest.get("scoring", 0) > SCORING_VERSION:
+            raise UsageError(
+                f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
+                f"{SCORING_VERSION}. Upgrade mario-llm."
+            )
+        try:
+            return cls.model_validate(run.manifest.get("settings"))
+        except ValidationError as error:
+            field, problem = first_problem(error)
+            raise UsageError(f"run.json in {run.path} is damaged at settings.{field}: {problem}.") from error
+
+    @property
+    def parsed_stage(self) -> Stage:
+        return parse_stage(self.stage)
+
+    @property
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(self.base_url, self.timeout, self.effort, self.temperature, self.max_tokens)
+
+    @property
+    def uses_model(self) -> bool:
+        return not self.model.startswith(("blind/", "moves/"))
+
+    @property
+    def learns(self) -> bool:
+        return self.memory is not None or self.until_clear
+
+    @property
+    def player_name(self) -> str:
+        """The spec, without the folders of a moves file."""
+        if self.model.startswith("moves/"):
+            return "moves/" + self.model.replace("\\", "/").rpartition("/")[2]
+        return self.model
+
+
+def labels(run: Run) -> list[str]:
+    """All that must be said beside this run's score, wherever it is shown."""
+    settings = PlaySettings.of(run)
+    applies = {
+        "blind baseline": settings.model.startswith("blind/"),
+        "recorded moves": settings.model.startswith("moves/"),
+        "with rewinds": settings.until_clear,
+        "with lessons": settings.learns and not settings.model.startswith("moves/"),
+        "coached": settings.coach,
+        "few-shot": bool(run.manifest.get("examples")),
+    }
+    return [label for label, holds in applies.items() if holds] or ["zero-shot"]

@@ -1,0 +1,87 @@
+"""Stage names, and how long each stage is."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from mario_llm.base.errors import UsageError
+
+START_X = 40
+# x at the flag or the axe. The mazes 4-4, 7-4 and 8-4 loop, so they have no length.
+_FINISH_X = {
+    1: (3161, 3161, 2425, 2247),
+    2: (3193, 3161, 3593, 2259),
+    3: (3193, 3337, 2409, 2245),
+    4: (3593, 3161, 2345, None),
+    5: (3177, 3193, 2425, 2244),
+    6: (2969, 3449, 2665, 2259),
+    7: (2857, 3161, 3593, None),
+    8: (6009, 3449, 3417, None),
+}
+# These stages end in a second area: a pipe at this x comes out at _SECOND_AREA_X.
+_EXIT_PIPE_X = {(1, 2): 2645, (2, 2): 3011, (4, 2): 2979, (7, 2): 3011}
+_SECOND_AREA_X = 2872
+# gym-super-mario-bros registers later worlds too, but they load garbled data, and D-4 hangs.
+_LAST_LOST_WORLD = 4
+
+_NAME = re.compile(r"(?P<lost>lost(?:[-_ ]?levels)?[-_: ]*)?(?:w|world ?)?(?P<world>\w)[-_ ](?P<level>\d)")
+# "SuperMarioBros2-1-v0" is 2-1 of the first game, and "SuperMarioBros2-1-1-v0" is Lost Levels.
+_GYMNASIUM_ID = re.compile(r"supermariobros(?:(?P<lost>2-)|-?)(?P<world>\w)-(?P<level>\d)(?:-v0)?")
+_DASHES = str.maketrans("‐‑‒–—−ー", "-------")
+
+
+@dataclass(frozen=True)
+class Stage:
+    world: int
+    level: int
+    lost: bool = False
+
+    def __str__(self) -> str:
+        return f"{'lost:' if self.lost else ''}{self.world}-{self.level}"
+
+    @property
+    def game(self) -> str:
+        return "Super Mario Bros.: The Lost Levels" if self.lost else "Super Mario Bros."
+
+    @property
+    def gymnasium_id(self) -> str:
+        return f"SuperMarioBros{'2' if self.lost else ''}-{self.world}-{self.level}-v0"
+
+    @property
+    def first_area_length(self) -> int | None:
+        """The way to the exit pipe, in a stage that has one."""
+        exit_x = None if self.lost else _EXIT_PIPE_X.get((self.world, self.level))
+        return None if exit_x is None else exit_x - START_X
+
+    @property
+    def length(self) -> int | None:
+        """The way from start to finish in pixels, where it is known."""
+        finish_x = None if self.lost else _FINISH_X[self.world][self.level - 1]
+        if finish_x is None:
+            return None
+        if self.first_area_length is None:
+            return finish_x - START_X
+        return self.first_area_length + finish_x - _SECOND_AREA_X
+
+    def progress(self, distance: int, cleared: bool) -> float | None:
+        """The share of the way, from 0 to 100. Only a clear is 100."""
+        if self.length is None:
+            return None
+        return 100.0 if cleared else min(99.9, round(100 * distance / self.length, 1))
+
+
+def parse_stage(name: str) -> Stage:
+    plain = unicodedata.normalize("NFKC", name).translate(_DASHES).strip().lower()
+    match = _NAME.fullmatch(plain) or _GYMNASIUM_ID.fullmatch(plain)
+    if match and match["level"] in "1234":
+        lost, world = bool(match["lost"]), match["world"]
+        if world in "12345678"[: _LAST_LOST_WORLD if lost else None]:
+            return Stage(int(world), int(match["level"]), lost)
+        if lost and world in "56789abcd":
+            raise UsageError(
+                f"The emulator package can't load Lost Levels world {world.upper()}: it comes out garbled. "
+                f"Choose lost:1-1 to lost:{_LAST_LOST_WORLD}-4."
+            )
+    raise UsageError(
+        f"Unknown stage {name[:40]!r}. Choose 1-1 to 8-4, or lost:1-1 to lost:{_LAST_LOST_WORLD}-4."
+    )

@@ -1,0 +1,121 @@
+"""What a play run records of each decision, and how to read it back."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.game.actions import Action
+from mario_llm.game.emulator import Position
+from mario_llm.store.run import Run
+
+type Ending = Literal["cleared", "died", "timed_out", "stuck", "invalid_replies"]
+
+
+class Recalled(BaseModel):
+    """A memory that reached the prompt, with the scores that brought it there."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: int
+    kind: str
+    """`correction`, `lesson` or `advice`."""
+    text: str
+    action: Action | None = None
+    frames: int | None = None
+    ahead: int | None = None
+    """Pixels to its place, 0 when Mario is there, and None if it was matched by meaning."""
+    scores: dict[str, float] = {}
+
+
+class Step(BaseModel):
+    """One decision and what came of it. Rewinds make the steps of an attempt a tree."""
+
+    model_config = ConfigDict(frozen=True)
+
+    number: int
+    """From 1, over all attempts."""
+    attempt: int
+    parent: int
+    """The step after which this one was played; 0 for the start of the stage."""
+    rewound: bool = False
+    """Whether the game was rewound just before this step."""
+    action: Action
+    frames: int
+    """The hold that was asked for."""
+    buttons: tuple[tuple[Action, int], ...]
+    """What was really pressed, as runs of frames."""
+    explanation: str = ""
+    reason: str = ""
+    invalid: str = ""
+    """What was wrong with the replies, if NOOP was pressed for want of a valid one."""
+    calls: tuple[str, ...] = ()
+    recalled: tuple[Recalled, ...] = ()
+    before: Position
+    after: Position
+    best_distance: int
+    """The furthest point on the way to here, as are `best_x` and `progress`."""
+    best_x: int
+    progress: float | None
+    ending: Ending | None = None
+
+    @property
+    def length(self) -> int:
+        """In frames."""
+        return sum(frames for _, frames in self.buttons)
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.ending == "cleared", self.best_distance
+
+
+class Taught(BaseModel):
+    """What went into the memory after a step."""
+
+    model_config = ConfigDict(frozen=True)
+
+    step: int
+    kind: str
+    """`correction`, `lesson` or `advice`."""
+    text: str
+    calls: tuple[str, ...] = ()
+
+
+def read_steps(run: Run) -> list[Step]:
+    """Step n is at index n - 1."""
+    if run.manifest.get("kind") != "play":
+        raise UsageError(f"{run.path} is not a run of `play`.")
+    steps = _read(run, "steps", Step)
+    for number, step in enumerate(steps, 1):
+        if step.number != number or not 0 <= step.parent < number:
+            raise UsageError(f"The steps of {run.path} are out of order at {number}. Restore it from a copy.")
+    return steps
+
+
+def read_taught(run: Run) -> list[Taught]:
+    return _read(run, "taught", Taught)
+
+
+def _read[T: BaseModel](run: Run, journal: str, record: type[T]) -> list[T]:
+    try:
+        return [record.model_validate(entry) for entry in run.entries(journal)]
+    except ValidationError as error:
+        field, problem = first_problem(error)
+        raise UsageError(f"{journal}.jsonl in {run.path} is damaged at {field}: {problem}.") from error
+
+
+def path_to(steps: Sequence[Step], number: int) -> list[Step]:
+    """The unbroken way from the start of the stage to a step, that step included."""
+    path = []
+    while number:
+        path.append(steps[number - 1])
+        number = path[-1].parent
+    return path[::-1]
+
+
+def best_path(steps: Sequence[Step]) -> list[Step]:
+    """The unbroken way that got furthest, to its end. Of equals, the earliest."""
+    parents = {step.parent for step in steps}
+    last_steps = [step for step in steps if step.number not in parents]
+    return path_to(steps, max(last_steps, key=lambda step: step.rank).number) if steps else []
