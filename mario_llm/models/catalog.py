@@ -1,0 +1,34 @@
+"""What `mario-llm models` lists."""
+
+from dataclasses import dataclass
+
+from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
+from mario_llm.models.endpoint import read_variable
+from mario_llm.models.providers import load_providers
+from mario_llm.models.specs import EMBEDDED
+
+
+@dataclass(frozen=True)
+class ProviderInfo:
+    provider: str
+    address: str | None
+    """None for the embedded models."""
+    key_variable: str | None
+    """None where no key is needed."""
+    key_set: bool
+    suggested: tuple[str, ...]
+    """Whole specs, as `--model` takes them."""
+    note: str
+
+
+def list_models() -> list[ProviderInfo]:
+    text_only = ", ".join(name for name, entry in EMBEDDED_MODELS.items() if not entry.vision)
+    specs = tuple(f"{EMBEDDED}/{name}" for name in EMBEDDED_MODELS)
+    note = f"Runs on the CPU, with no key or server. Text only: {text_only}."
+    listed = [ProviderInfo(EMBEDDED, None, None, False, specs, note)]
+    for name, provider in load_providers().items():
+        variable = provider.key_variable if provider.paid else ""
+        specs = tuple(f"{name}/{model}" for model in provider.suggested)
+        is_set = bool(read_variable(variable))
+        listed.append(ProviderInfo(name, provider.address, variable or None, is_set, specs, provider.note))
+    return listed

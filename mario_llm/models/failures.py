@@ -1,0 +1,196 @@
+"""Read a provider's failure: whose fault it is, whether waiting helps, and the way out."""
+
+import json
+import math
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any, Self
+
+from mario_llm.base.text import one_line
+from mario_llm.models.endpoint import Endpoint
+from mario_llm.models.types import ProviderError
+from mario_llm.models.wire import Response, count_at, dig, text_at
+
+_MAX_SCANNED_CHARACTERS = 20_000
+_MAX_QUOTED_CHARACTERS = 200
+
+# Gemini words a per-minute limit as "exceeded your current quota" too, so that phrase proves nothing.
+_QUOTA = re.compile(
+    r"insufficient_quota|spend_limit|usage_limit_exceeded|billing_(error|hard_limit|not_active)"
+    r"|credit.balance|api usage limits|key limit exceeded|models-per-day|quotaid\W+[\w-]*perday"
+)
+_KEY = re.compile(r"api.key.(is.)?(not.valid|invalid|expired)|(invalid|incorrect|valid).(x-)?api.key")
+_CONTEXT = re.compile(
+    r"context.(length|size|window|limit)|prompt is too long|maximum model length|max_model_len"
+    r"|input token count.{0,40}exceeds"
+)
+_NO_VISION = re.compile(
+    r"(not|n't|no endpoints found that) (support|accept)s? (\w+ )?(image|vision|multi.?modal)"
+    r"|(image|vision|multi.?modal).{0,40}(not (supported|enabled)|unsupported|only supported)"
+    r"|unsupported.{0,30}image_url|unknown variant .image_url|not a (multi.?modal|vision)|mmproj"
+    r"|required for image input|at most 0 image|text.only"
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|not a valid model|(invalid|unknown|no such) model|no models? (are )?loaded"
+    r"|no endpoints found for|\bmodels?\b.{0,120}(not found|not exist|no longer available|deprecated)|\"model: "
+)
+_HTML = re.compile(r"\s*<")
+_BODY_DELAY = re.compile(r"(?:retrydelay\W+|(?:try again|retry) in )((?:[\d.]{1,20}(?:ms|s|m|h))+)\b")
+_UNIT_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
+# For an error that came with HTTP 200 and has no numeric code.
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A response that holds no reply."""
+
+    endpoint: Endpoint
+    response: Response
+    status: int
+    """The one inside the body, if the response itself claims success."""
+    message: str
+    parameter: str
+    evidence: str
+    """The whole error in lower case, for matching."""
+
+    @classmethod
+    def read(cls, response: Response, endpoint: Endpoint) -> Self:
+        body = dig(response.body, 0) or response.body
+        error = dig(body, "error") or dig(body, "choices", 0, "error")
+        status = _inner_status(error) if error and response.status < 300 else response.status
+        error = error or body
+        evidence = json.dumps(error, ensure_ascii=False)[:_MAX_SCANNED_CHARACTERS].lower()
+        return cls(endpoint, response, status, _message(error), text_at(error, "param"), evidence)
+
+    @property
+    def quote(self) -> str:
+        said = "an HTML page" if _HTML.match(self.message) else one_line(self.message, _MAX_QUOTED_CHARACTERS)
+        return f"HTTP {self.response.status}: {said.rstrip('.') or 'an empty body'}"
+
+    @property
+    def may_blame_a_parameter(self) -> bool:
+        is_other = any(pattern.search(self.evidence) for pattern in (_QUOTA, _KEY, _CONTEXT))
+        return self.status in (400, 422) and not is_other
+
+    @property
+    def found_no_route(self) -> bool:
+        """OpenRouter's answer when no route takes all the parameters. It does not say which one."""
+        return self.status == 404 and "requested parameters" in self.evidence
+
+    def as_error(self) -> ProviderError:
+        name, provider = self.endpoint.name, self.endpoint.provider
+        if self.status == 402 or _QUOTA.search(self.evidence):
+            way_out = "Add credit, raise the limit or wait for it to reset, then resume."
+            return ProviderError(f"The {name} quota is used up ({self.quote}). {way_out}", "quota")
+        if self.status == 429:
+            return self._passing(f"{name} is limiting the rate of calls")
+        if self.status == 401 or _KEY.search(self.evidence):
+            variable = provider.key_variable or "a key_variable (see docs/models.md)"
+            cause = "refused the key" if self.endpoint.key else "wants a key"
+            return self._setup(f"{name} {cause}", f"Set {variable} to a valid key.")
+        if _HTML.match(self.message) and self.status < 300:
+            # It may also be a gateway's passing page, if the server has answered before.
+            return ProviderError(str(self._wrong_address()), "unreachable")
+        # Local servers report these two with HTTP 500.
+        if self.status >= 400 and _NO_VISION.search(self.evidence):
+            return self._setup(f"{self.endpoint.spec} can't see images", provider.vision_hint)
+        if self.status == 413 or (self.status >= 400 and _CONTEXT.search(self.evidence)):
+            way_out = f"{provider.context_hint} Or lower --max-tokens or --scale."
+            return self._setup(f"The request is too long for {self.endpoint.spec}", way_out)
+        if "unexpected endpoint" in self.evidence:  # LM Studio, with HTTP 200
+            return self._wrong_address()
+        if self.status < 300:
+            return self._passing(f"{name} sent something that is not a reply")
+        if self.status in (408, 409, 425) or (self.status >= 500 and self.status != 501):
+            return self._passing(f"{name} failed")
+        return self._refusal()
+
+    def _refusal(self) -> ProviderError:
+        endpoint = self.endpoint
+        if self.status < 400:
+            target = one_line(self.response.headers.get("location", "another address"), 120)
+            message = f"{endpoint.address} redirects to {target}, and a key never follows a redirect."
+            return ProviderError(f"{message} Give the final address with --base-url.", "setup")
+        if not _HTML.match(self.message) and _NO_MODEL.search(self.evidence):
+            cause = f"{endpoint.name} has no model {endpoint.model!r}"
+            return self._setup(cause, endpoint.provider.model_hint)
+        if self.status in (404, 405, 501):
+            return self._wrong_address()
+        if self.status == 403:
+            way_out = f"Check that {endpoint.provider.key_variable or 'your account'} may use this model."
+        elif re.search(r"max_\w*tokens", self.evidence):
+            way_out = "Change --max-tokens."
+        else:
+            way_out = "Check the model and its options, or choose another model."
+        return self._setup(f"{endpoint.spec} refused the request", way_out)
+
+    def _wrong_address(self) -> ProviderError:
+        endpoint = self.endpoint
+        way_out = f"Check the model's name and --base-url, which is written like {endpoint.provider.address}"
+        return self._setup(f"{endpoint.address} does not answer as {endpoint.name} does", way_out)
+
+    def _setup(self, cause: str, way_out: str) -> ProviderError:
+        return ProviderError(f"{cause} ({self.quote}). {way_out}", "setup")
+
+    def _passing(self, cause: str) -> ProviderError:
+        return ProviderError(f"{cause} ({self.quote}).", "transient", self._retry_after())
+
+    def _retry_after(self) -> float | None:
+        headers = self.response.headers
+        after = headers.get("retry-after", "")
+        in_body = _BODY_DELAY.search(self.evidence)
+        waits = (
+            _number(headers.get("retry-after-ms", "")) / 1000,
+            _number(after),
+            _seconds_until(after),
+            _duration(in_body[1]) if in_body else math.nan,
+        )
+        return next((round(wait, 3) for wait in waits if 0 <= wait < math.inf), None)
+
+
+def _inner_status(error: Any) -> int:
+    code = count_at(error, "code") or _number(text_at(error, "code"))
+    if 400 <= code < 600:
+        return int(code)
+    return _STATUS_OF_TYPE.get(text_at(error, "code")) or _STATUS_OF_TYPE.get(text_at(error, "type"), 500)
+
+
+def _message(error: Any) -> str:
+    if isinstance(error, str):
+        return error[:_MAX_SCANNED_CHARACTERS]
+    said = text_at(error, "message") or text_at(error, "detail") or json.dumps(error, ensure_ascii=False)
+    # OpenRouter wraps what the model's own provider said.
+    return f"{said} {text_at(error, 'metadata', 'raw')}".strip()[:_MAX_SCANNED_CHARACTERS]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _duration(text: str) -> float:
+    """Seconds in a span such as `1m2.5s`."""
+    return sum(
+        _number(amount) * _UNIT_SECONDS[unit] for amount, unit in re.findall(r"([\d.]+)(ms|s|m|h)", text)
+    )
+
+
+def _seconds_until(http_date: str) -> float:
+    try:
+        moment = parsedate_to_datetime(http_date)
+    except (ValueError, OverflowError):
+        return math.nan
+    return max(0, math.ceil(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()))

@@ -1,0 +1,195 @@
+"""What differs between providers, as data that a TOML file can override. See docs/models.md."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from mario_llm.base.errors import UsageError, did_you_mean, first_problem
+from mario_llm.base.files import MEGABYTE, read_text
+from mario_llm.base.text import one_line
+
+PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
+
+_RESERVED_NAMES = ("local", "hf", "blind", "moves")
+_PROVIDER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
+
+type _Dollars = Annotated[float, Field(ge=0, strict=True)]
+type _Variable = Annotated[str, Field(pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")]
+
+
+class _Table(BaseModel):
+    # A key pasted into the file by mistake must not come back in a traceback.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )
+
+
+class Price(_Table):
+    """US dollars for a million tokens. Cached tokens cost as much as other input unless given."""
+
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+
+
+class Provider(_Table):
+    address: str
+    wire_format: Literal["openai", "anthropic"] = "openai"
+    paid: bool = True
+    key_variable: _Variable = ""
+    """Required of a paid provider's user, and optional otherwise."""
+    header_variables: dict[str, _Variable] = {}
+    """Headers taken from the environment. They never go to a --base-url."""
+    cap_parameter: Annotated[str, Field(min_length=1)] = "max_tokens"
+    effort_parameter: Annotated[str, Field(min_length=1)] = "reasoning_effort"
+    """Dots lead into nested objects."""
+    default_effort: str = ""
+    send_schema: bool = True
+    extra_body: dict[str, JsonValue] = {}
+    price_list: str = ""
+    """The provider's id in genai-prices."""
+    reports_cost: bool = False
+    prices: dict[str, Price] = {}
+    cuts_long_prompts: bool = False
+    suggested: tuple[str, ...] = ()
+    start_hint: str = "Check the address and your network."
+    model_hint: str = "Check the name against the provider's list of models."
+    vision_hint: str = "Choose a vision model."
+    context_hint: str = "Choose a model with a larger context."
+    note: str = ""
+
+
+_BUILT_IN: dict[str, dict[str, Any]] = {
+    "openai": {
+        "address": "https://api.openai.com/v1",
+        "key_variable": "OPENAI_API_KEY",
+        "header_variables": {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+        "cap_parameter": "max_completion_tokens",
+        "default_effort": "low",
+        "price_list": "openai",
+        "suggested": ["gpt-6-luna"],
+    },
+    "anthropic": {
+        "address": "https://api.anthropic.com",
+        "wire_format": "anthropic",
+        "key_variable": "ANTHROPIC_API_KEY",
+        "effort_parameter": "output_config.effort",
+        "default_effort": "low",
+        "price_list": "anthropic",
+        "suggested": ["claude-haiku-5-5"],
+    },
+    "gemini": {
+        "address": "https://generativelanguage.googleapis.com/v1beta/openai/",
+        "key_variable": "GEMINI_API_KEY",
+        "default_effort": "low",
+        "price_list": "google",
+        "suggested": ["gemini-3.5-flash-lite"],
+    },
+    "openrouter": {
+        "address": "https://openrouter.ai/api/v1",
+        "key_variable": "OPENROUTER_API_KEY",
+        "effort_parameter": "reasoning.effort",
+        "default_effort": "low",
+        # Without it a route may silently ignore the schema.
+        "extra_body": {"provider": {"require_parameters": True}},
+        "price_list": "openrouter",
+        "reports_cost": True,
+        "suggested": ["qwen/qwen3-vl-8b-instruct", "openai/gpt-6-luna"],
+    },
+    "ollama": {
+        "address": "http://127.0.0.1:11434/v1",
+        "paid": False,
+        "default_effort": "low",
+        "cuts_long_prompts": True,
+        "suggested": ["qwen3-vl:4b"],
+        "start_hint": "Start it with `ollama serve`, or give its address with --base-url.",
+        "model_hint": "Fetch it with `ollama pull`, or see `ollama list`.",
+        "context_hint": "Restart the server with OLLAMA_CONTEXT_LENGTH=16384.",
+        "note": "Its default context is small: serve with OLLAMA_CONTEXT_LENGTH=16384.",
+    },
+    "llamacpp": {
+        "address": "http://127.0.0.1:8080/v1",
+        "paid": False,
+        "key_variable": "LLAMA_API_KEY",
+        "suggested": ["default"],
+        "start_hint": "Start it with `llama-server -m MODEL.gguf --mmproj MMPROJ.gguf`, or give --base-url.",
+        "vision_hint": "Start llama-server with a vision model and its --mmproj file.",
+        "context_hint": "Restart llama-server with a larger context, such as `-c 16384`.",
+        "note": "Any name reaches the loaded model. Vision needs --mmproj.",
+    },
+    "vllm": {
+        "address": "http://127.0.0.1:8000/v1",
+        "paid": False,
+        "key_variable": "VLLM_API_KEY",
+        "suggested": ["Qwen/Qwen3-VL-8B-Instruct"],
+        "start_hint": "Start it with `vllm serve MODEL`, or give its address with --base-url.",
+        "model_hint": "Use the name that `vllm serve` was given.",
+        "context_hint": "Restart vLLM with a larger --max-model-len.",
+        "note": "Use the name that `vllm serve` was given.",
+    },
+    "lmstudio": {
+        "address": "http://127.0.0.1:1234/v1",
+        "paid": False,
+        "key_variable": "LM_API_TOKEN",
+        "suggested": ["qwen/qwen3-vl-4b"],
+        "start_hint": "Start it with `lms server start`, or give its address with --base-url.",
+        "model_hint": "Load it in LM Studio, or see `lms ls`.",
+        "context_hint": "Load the model in LM Studio with a larger context length.",
+        "note": "Use a name from `lms ls`.",
+    },
+}
+
+
+def load_providers() -> dict[str, Provider]:
+    """The built-in providers, changed and added to by the file that MARIO_LLM_PROVIDERS names."""
+    providers = {name: Provider(**quirks) for name, quirks in _BUILT_IN.items()}
+    if location := os.environ.get(PROVIDERS_VARIABLE, "").strip():
+        path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's twin raises for an unknown user)
+        for name, quirks in _read_tables(path).items():
+            providers[name.lower()] = _overridden(name.lower(), quirks, path)
+    return providers
+
+
+def _read_tables(path: Path) -> dict[str, Any]:
+    text = read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {one_line(str(error), 200)}.") from None
+
+
+def _overridden(name: str, quirks: Any, path: Path) -> Provider:
+    if not isinstance(quirks, dict):
+        raise UsageError(f"In {path}, {name!r} must stand under a provider's table, such as [openai].")
+    if name in _RESERVED_NAMES or not _PROVIDER_NAME.fullmatch(name):
+        raise UsageError(
+            f"In {path}, {name!r} can't name a provider. Use letters, digits and dashes, "
+            f"and none of {', '.join(_RESERVED_NAMES)}."
+        )
+    _refuse_unknown_keys(quirks, Provider, f"In {path}, [{name}]")
+    prices = quirks.get("prices")
+    for model, price in prices.items() if isinstance(prices, dict) else ():
+        if isinstance(price, dict):
+            if any(isinstance(value, dict) for value in price.values()):
+                raise UsageError(f'In {path}, quote a model name with a dot: [{name}.prices."NAME"].')
+            _refuse_unknown_keys(price, Price, f"In {path}, the price of {model!r}")
+    if name not in _BUILT_IN and "address" not in quirks:
+        raise UsageError(
+            f"In {path}, the new provider [{name}] needs an address.{did_you_mean(name, _BUILT_IN)}"
+        )
+    try:
+        return Provider(**{**_BUILT_IN.get(name, {}), **quirks})
+    except ValidationError as error:
+        field, complaint = first_problem(error)
+        raise UsageError(f"In {path}, {name}.{one_line(field)} is wrong: {complaint}.") from None
+
+
+def _refuse_unknown_keys(table: dict[str, Any], kind: type[_Table], place: str) -> None:
+    for key in sorted(table.keys() - kind.model_fields.keys()):
+        hint = did_you_mean(key, kind.model_fields) or f" The keys are {', '.join(kind.model_fields)}."
+        raise UsageError(f"{place} has the unknown key {key!r}.{hint}")

@@ -1,0 +1,102 @@
+"""From a spec such as `openai/gpt-6-luna` to a model. An SDK or a runtime is loaded only when opened."""
+
+import re
+
+from mario_llm.base.errors import UsageError, did_you_mean
+from mario_llm.base.events import Listener, Notice, ignore
+from mario_llm.base.text import one_line
+from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
+from mario_llm.models.endpoint import find_endpoint, read_variable
+from mario_llm.models.providers import Provider, load_providers
+from mario_llm.models.types import Model, ModelOptions
+
+EMBEDDED = "local"
+DEFAULT_EMBEDDED_MODEL = "smolvlm2-500m"
+
+_BASELINES = ("blind/random", "blind/run", "blind/hop")
+_FAMILIES = {"openai": r"gpt-|chatgpt-|o\d", "anthropic": r"claude-", "gemini": r"gemini-"}
+
+
+def canonical_spec(spec: str) -> str:
+    """The one spelling of a spec. Raises `UsageError` if it names no provider or no model."""
+    prefix, _, model = (part.strip() for part in spec.partition("/"))
+    name = prefix.lower()
+    if name == EMBEDDED:
+        return f"{EMBEDDED}/{_embedded_name(model)}"
+    providers = load_providers()
+    if name not in providers:
+        raise UsageError(
+            f"Unknown model {one_line(spec, 100)!r}.{_guess(prefix, model, providers)}\n"
+            f"Give local, PROVIDER/MODEL ({', '.join(providers)}), blind/random|run|hop or moves/FILE.json."
+        )
+    if not model or not model.isprintable():
+        example = (*providers[name].suggested, "MODEL")[0]
+        raise UsageError(f"{one_line(spec, 100)!r} names no model. Write it like {name}/{example}.")
+    return f"{name}/{model}"
+
+
+def open_model(
+    spec: str, options: ModelOptions, on_event: Listener = ignore, *, needs_vision: bool = False
+) -> Model:
+    """Check what can be checked without a network call, and get the model ready."""
+    name, _, model = canonical_spec(spec).partition("/")
+    if name == EMBEDDED:
+        return _open_embedded(model, options, on_event, needs_vision)
+    endpoint = find_endpoint(name, load_providers()[name], model, options.base_url)
+    address_variable = f"{name.upper()}_BASE_URL"
+    if options.base_url is None and read_variable(address_variable):
+        on_event(Notice(f"{address_variable} is ignored: calls go to {endpoint.address}. See --base-url."))
+    if endpoint.provider.wire_format == "anthropic":
+        from mario_llm.models.anthropic_adapter import AnthropicModel
+
+        return AnthropicModel(endpoint, options)
+    from mario_llm.models.openai_adapter import OpenAIModel
+
+    return OpenAIModel(endpoint, options)
+
+
+def _open_embedded(name: str, options: ModelOptions, on_event: Listener, needs_vision: bool) -> Model:
+    if options.base_url is not None:
+        raise UsageError(
+            "`local` runs inside mario-llm and takes no --base-url. For a server, use a spec such as "
+            "ollama/MODEL or llamacpp/MODEL."
+        )
+    if needs_vision and not EMBEDDED_MODELS[name].vision:
+        sighted = " or ".join(
+            f"{EMBEDDED}/{other}" for other, entry in EMBEDDED_MODELS.items() if entry.vision
+        )
+        raise UsageError(f"{EMBEDDED}/{name} is text-only and can't see the game. Use {sighted}.")
+    from mario_llm.models.embedded.model import EmbeddedModel
+
+    return EmbeddedModel(name, options, on_event)
+
+
+def _embedded_name(model: str) -> str:
+    name = model.lower() or DEFAULT_EMBEDDED_MODEL
+    if name not in EMBEDDED_MODELS:
+        raise UsageError(
+            f"Unknown embedded model {one_line(model, 100)!r}.{did_you_mean(name, EMBEDDED_MODELS)}\n"
+            f"`local/` takes {', '.join(EMBEDDED_MODELS)}."
+        )
+    return name
+
+
+def _guess(prefix: str, model: str, providers: dict[str, Provider]) -> str:
+    """A sentence that names the spec which was probably meant, or nothing."""
+    word = one_line(model or prefix, 100)
+    before_colon, _, after_colon = word.partition(":")
+    if model and (nearest := did_you_mean(prefix, [EMBEDDED, *providers, "blind", "moves"])):
+        return nearest
+    if word.lower() in EMBEDDED_MODELS:
+        return f" Did you mean '{EMBEDDED}/{word.lower()}'?"
+    for name, family in _FAMILIES.items():
+        if re.match(family, word, re.IGNORECASE):
+            return f" Did you mean '{name}/{word}'?"
+    if after_colon and not model:
+        is_provider = before_colon.lower() in (EMBEDDED, *providers)
+        return (
+            f" Did you mean '{f'{before_colon.lower()}/{after_colon}' if is_provider else f'ollama/{word}'}'?"
+        )
+    if f"blind/{word.lower()}" in _BASELINES:
+        return f" Did you mean 'blind/{word.lower()}'?"
+    return "" if model else did_you_mean(word, [EMBEDDED, *providers])
