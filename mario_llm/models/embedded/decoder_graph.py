@@ -40,7 +40,7 @@ def build_decoder(
         caches = shape.kv_names[2 * index : 2 * index + 2]
         attended = graph.fused(
             "GroupQueryAttention",
-            graph.linear(normalize(hidden, f"{layer}.input_layernorm"), projections),
+            graph.rotated_linear(normalize(hidden, f"{layer}.input_layernorm"), projections),
             "",
             "",
             *caches,
@@ -55,22 +55,25 @@ def build_decoder(
             # The cache is complete here, and all that follows serves only the logits.
             hidden, attended = (graph.node("Gather", value, wanted, axis=1) for value in (hidden, attended))
         hidden = graph.node(
-            "Add", hidden, graph.linear(attended, weights[f"{layer}.self_attn.o_proj.weight"])
+            "Add", hidden, graph.rotated_linear(attended, weights[f"{layer}.self_attn.o_proj.weight"])
         )
         normalized = normalize(hidden, f"{layer}.post_attention_layernorm")
         hidden = graph.node("Add", hidden, _feed_forward(graph, normalized, weights, f"{layer}.mlp"))
         report((index + 1) / shape.layers)
 
     head = "lm_head.weight" if "lm_head.weight" in weights else f"{prefix}.embed_tokens.weight"
-    logits = graph.linear(normalize(hidden, f"{prefix}.norm"), weights[head])
+    logits = graph.rotated_linear(normalize(hidden, f"{prefix}.norm"), weights[head])
     graph.output(graph.node("Identity", logits, outputs=["logits"]))
 
 
 def _feed_forward(graph: Graph, value: str, weights: Weights, name: str) -> str:
-    gate, up = (graph.linear(value, weights[f"{name}.{part}_proj.weight"]) for part in ("gate", "up"))
+    quantized = graph.quantize(value)
+    gate, up = (
+        graph.rotated_linear(quantized, weights[f"{name}.{part}_proj.weight"]) for part in ("gate", "up")
+    )
     # With an alpha of 1, QuickGelu is SiLU.
     gated = graph.node("Mul", graph.fused("QuickGelu", gate, alpha=1.0), up)
-    return graph.linear(gated, weights[f"{name}.down_proj.weight"])
+    return graph.rotated_linear(gated, weights[f"{name}.down_proj.weight"])
 
 
 def _rotary_angles(shape: DecoderShape, theta: float) -> Floats:

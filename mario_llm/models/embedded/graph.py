@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from mario_llm.models.embedded.quantization import ROTATION, ROTATION_WIDTH, quantize_blocks, quantize_rotated
 from mario_llm.models.embedded.weights import Floats
 
 type Operand = str | NDArray[Any]
@@ -19,8 +21,15 @@ _FUSED_DOMAIN = "com.microsoft"
 _OPSETS = (("", 21), (_FUSED_DOMAIN, 1))
 _IR_VERSION = 10
 _PAGE_BYTES = 4096
-_ROWS_QUANTIZED_AT_ONCE = 1024
 _INT8_ACTIVATIONS = 4
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """The names of a value's rotated bytes and of each row's scale."""
+
+    levels: str
+    peaks: str
 
 
 class Graph:
@@ -32,6 +41,7 @@ class Graph:
         self._numbers = itertools.count()
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
+        self._shared_names: dict[str, str] = {}
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
 
@@ -72,9 +82,12 @@ class Graph:
         return self.node(kind, *operands, outputs=outputs, domain=_FUSED_DOMAIN, **attributes)
 
     def linear(self, value: str, weight: Floats, bias: Floats | None = None, block_size: int = 64) -> str:
-        """`value @ weight.T + bias`, with both sides in int8 and a scale for each block of inputs."""
+        """`value @ weight.T + bias`, in int8, with a scale for each block of inputs.
+
+        One node, which suits small models. On large ones `rotated_linear` takes less than half the time.
+        """
         width_out, width_in = weight.shape
-        levels, scales = _quantize(weight.reshape(width_out, width_in // block_size, block_size))
+        levels, scales = quantize_blocks(weight, block_size)
         optional: tuple[Operand, ...] = () if bias is None else ("", "", bias)
         return self.fused(
             "MatMulNBits",
@@ -89,6 +102,26 @@ class Graph:
             accuracy_level=_INT8_ACTIVATIONS,
         )
 
+    def rotated_linear(self, value: str | Quantized, weight: Floats, bias: Floats | None = None) -> str:
+        """`value @ weight.T + bias` in int8, with a scale for each row. Its width is a multiple of 64."""
+        rows = self.quantize(value) if isinstance(value, str) else value
+        levels, scales = quantize_rotated(weight)
+        step, zero = self._grid()
+        product = self.fused("MatMulIntegerToFloat", rows.levels, levels, step, scales, zero)
+        product = self.node("Mul", product, rows.peaks)
+        return product if bias is None else self.node("Add", product, bias)
+
+    def quantize(self, value: str) -> Quantized:
+        """The input side of `rotated_linear`, for a value that several weights share."""
+        block_shape = self._shared("block_shape", np.array([-1, ROTATION_WIDTH], np.int64))
+        last_axis = self._shared("last_axis", np.array([-1], np.int64))
+        blocks = self.node(
+            "MatMul", self.node("Reshape", value, block_shape), self._shared("rotation", ROTATION)
+        )
+        rotated = self.node("Reshape", blocks, self.node("Shape", value), allowzero=1)
+        peaks = self.node("ReduceMax", self.node("Abs", rotated), last_axis)
+        return Quantized(self.node("QuantizeLinear", self.node("Div", rotated, peaks), *self._grid()), peaks)
+
     def exact_linear(self, value: str, weight: Floats, bias: Floats | None = None) -> str:
         """`value @ weight.T + bias` in float32."""
         product = self.node("MatMul", value, weight.T)
@@ -100,6 +133,17 @@ class Graph:
         return bytes(
             helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets).SerializeToString()
         )
+
+    def _grid(self) -> tuple[str, str]:
+        """The step and the zero of the bytes that stand for -1 to 1."""
+        return self._shared("step", np.array(1 / 127, np.float32)), self._shared(
+            "zero", np.array(128, np.uint8)
+        )
+
+    def _shared(self, role: str, array: NDArray[Any]) -> str:
+        if role not in self._shared_names:
+            self._shared_names[role] = self.constant(array)
+        return self._shared_names[role]
 
 
 @contextmanager
@@ -114,13 +158,3 @@ def writing_graph(path: Path) -> Iterator[Graph]:
 
 def _onnx_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
-def _quantize(blocks: Floats) -> tuple[NDArray[np.uint8], Floats]:
-    levels = np.empty(blocks.shape, np.uint8)
-    scales = np.empty(blocks.shape[:2], np.float32)
-    for start in range(0, len(blocks), _ROWS_QUANTIZED_AT_ONCE):
-        rows = slice(start, start + _ROWS_QUANTIZED_AT_ONCE)
-        scales[rows] = np.maximum(np.abs(blocks[rows]).max(axis=2) / 127, 1e-12)
-        levels[rows] = np.rint(blocks[rows] / scales[rows, :, None]) + 128
-    return levels, scales

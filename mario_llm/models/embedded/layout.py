@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-VERSION = 1
+VERSION = 2
 
 DECODER = "decoder.onnx"
 VISION = "vision.onnx"

@@ -12,7 +12,7 @@ from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.embedded.chat import positions_in
 from mario_llm.models.embedded.constrained import Sampling, SchemaWriter
 from mario_llm.models.embedded.engine import Engine
-from mario_llm.models.embedded.session import thread_count
+from mario_llm.models.embedded.session import return_freed_memory, thread_count
 from mario_llm.models.embedded.weights import Floats
 from mario_llm.models.types import Image, ModelOptions, ProviderError, Reply, Request
 
@@ -51,9 +51,11 @@ class EmbeddedModel:
         """Free the model's memory. A later call loads it again."""
         with self._lock:
             self._loaded = None
+            return_freed_memory()
 
     def _load(self) -> tuple[Engine, SchemaWriter]:
         folder = model_folder(self._name, self._on_event)
+        return_freed_memory()
         engine = Engine(folder, self._vision, self._threads)
         template = engine.template
         return engine, SchemaWriter(

@@ -1,6 +1,8 @@
 """Open an ONNX graph on the CPU, with the threads that the user allows."""
 
+import ctypes
 import os
+import sys
 from pathlib import Path
 
 import onnxruntime
@@ -33,3 +35,9 @@ def open_session(path: Path, threads: int | None = None) -> onnxruntime.Inferenc
     # A memory plan is kept for every input shape, and prompts come in all lengths.
     options.enable_mem_pattern = False
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def return_freed_memory() -> None:
+    """glibc keeps hundreds of freed megabytes for itself unless it is asked."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mario_llm.models.embedded.graph import Graph
+from mario_llm.models.embedded.graph import Graph, Quantized
 from mario_llm.models.embedded.layout import PATCH_SIDE, PATCHES_PER_TOKEN_SIDE
 from mario_llm.models.embedded.weights import Weights
 
@@ -11,7 +11,6 @@ _LAYERS = 12
 _HEADS = 12
 _WIDTH = 768
 _EPSILON = 1e-6
-_BLOCK_SIZE = 128
 
 
 def build_vision(graph: Graph, weights: Weights) -> None:
@@ -21,23 +20,24 @@ def build_vision(graph: Graph, weights: Weights) -> None:
         scale, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
         return graph.node("LayerNormalization", value, scale, bias, epsilon=_EPSILON)
 
-    def linear(value: str, name: str) -> str:
-        return graph.linear(value, weights[f"{name}.weight"], weights[f"{name}.bias"], _BLOCK_SIZE)
+    def linear(value: str | Quantized, name: str) -> str:
+        return graph.rotated_linear(value, weights[f"{name}.weight"], weights[f"{name}.bias"])
 
     hidden = _embed_patches(graph, weights)
     for index in range(_LAYERS):
         layer = f"{_PREFIX}.encoder.layers.{index}"
-        normalized = normalize(hidden, f"{layer}.layer_norm1")
+        normalized = graph.quantize(normalize(hidden, f"{layer}.layer_norm1"))
         projections = [linear(normalized, f"{layer}.self_attn.{part}_proj") for part in "qkv"]
         attended = graph.fused("MultiHeadAttention", *projections, num_heads=_HEADS)
         hidden = graph.node("Add", hidden, linear(attended, f"{layer}.self_attn.out_proj"))
-        widened = linear(normalize(hidden, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
-        hidden = graph.node("Add", hidden, linear(graph.fused("FastGelu", widened), f"{layer}.mlp.fc2"))
+        normalized = normalize(hidden, f"{layer}.layer_norm2")
+        widened = graph.fused("FastGelu", linear(normalized, f"{layer}.mlp.fc1"))
+        hidden = graph.node("Add", hidden, linear(widened, f"{layer}.mlp.fc2"))
 
     hidden = normalize(hidden, f"{_PREFIX}.post_layernorm")
     tokens = graph.node("Reshape", hidden, np.array([-1, _WIDTH * PATCHES_PER_TOKEN_SIDE**2], np.int64))
     connector = weights["model.connector.modality_projection.proj.weight"]
-    embeddings = graph.linear(tokens, connector, block_size=_BLOCK_SIZE)
+    embeddings = graph.rotated_linear(tokens, connector)
     graph.output(graph.node("Identity", embeddings, outputs=["embeddings"]))
 
 
