@@ -1,0 +1,1 @@
+"""Videos of runs, made from the run directory alone. Start at `render`."""

@@ -1,0 +1,106 @@
+"""Which steps a video shows, and when. Pure, so that a page can follow the video without rendering it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mario_llm.base.text import counted
+from mario_llm.game.emulator import FRAMES_PER_SECOND
+from mario_llm.game.steps import Step, Taught, best_path
+
+END_CARD_FRAMES = 150
+_LONGEST_UNCUT_FRAMES = 3 * 60 * FRAMES_PER_SECOND
+
+# The game leaves for its next screen about 185 frames after a death.
+_AFTERMATH_FRAMES = {"cleared": 180, "died": 100, "timed_out": 100, "stuck": 30, "invalid_replies": 30}
+_BRIEF_AFTERMATH_FRAMES = 30
+_MANY_FAILURES = 20
+
+_LESSON_FRAMES = range(36, 7 * FRAMES_PER_SECOND + 1)
+_ALL_LESSONS_FRAMES = 60 * FRAMES_PER_SECOND
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One step on screen: its own frames, then its aftermath, then its lessons."""
+
+    step: Step
+    start: int
+    """The video's frame on which the step begins, from 0."""
+    aftermath: int
+    """Frames given to the step's ending."""
+    lessons: tuple[tuple[Taught, int], ...]
+    """Each with the frames for which it is held."""
+
+    @property
+    def start_seconds(self) -> float:
+        return self.start / FRAMES_PER_SECOND
+
+    @property
+    def end(self) -> int:
+        return self.start + self.step.length + self.aftermath + sum(frames for _, frames in self.lessons)
+
+
+@dataclass(frozen=True)
+class Cut:
+    shots: tuple[Shot, ...]
+    everything: bool
+    """Every step in the order of play, as against the unbroken best path."""
+    caption: str
+    """What the viewer must know of the steps left out. Empty if none are."""
+
+    @property
+    def frames(self) -> int:
+        """The video's whole length."""
+        return self.shots[-1].end + END_CARD_FRAMES if self.shots else 0
+
+
+def cut_run(steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None = None) -> Cut:
+    """Show everything if `deaths`, else the best path. None chooses what is better to watch."""
+    if deaths is None:
+        won_by_rewinds = any(s.ending == "cleared" for s in steps) and any(s.rewound for s in steps)
+        deaths = not won_by_rewinds and sum(step.length for step in steps) < _LONGEST_UNCUT_FRAMES
+    shown = steps if deaths else best_path(steps)
+    lessons = _lessons_by_step(taught if deaths else ())
+    many_failures = sum(step.ending not in (None, "cleared") for step in shown) > _MANY_FAILURES
+    shots: list[Shot] = []
+    for step in shown:
+        start = shots[-1].end if shots else 0
+        aftermath = _aftermath(step, brief=many_failures and step is not shown[-1])
+        shots.append(Shot(step, start, aftermath, tuple(lessons.get(step.number, ()))))
+    return Cut(tuple(shots), deaths, "" if deaths else _caption(steps))
+
+
+def _aftermath(step: Step, brief: bool) -> int:
+    if step.ending is None:
+        return 0
+    fell_out_of_sight = step.ending == "died" and step.after.y < 0
+    if fell_out_of_sight or (brief and step.ending != "cleared"):
+        return _BRIEF_AFTERMATH_FRAMES
+    return _AFTERMATH_FRAMES[step.ending]
+
+
+def _lessons_by_step(taught: Sequence[Taught]) -> dict[int, list[tuple[Taught, int]]]:
+    wanted = [_reading_frames(lesson.text) for lesson in taught]
+    haste = max(1, sum(wanted) / _ALL_LESSONS_FRAMES)
+    by_step = defaultdict(list)
+    for lesson, frames in zip(taught, wanted, strict=True):
+        by_step[max(1, lesson.step)].append((lesson, max(_LESSON_FRAMES[0], int(frames / haste))))
+    return by_step
+
+
+def _reading_frames(text: str) -> int:
+    # Bytes, since a Japanese character takes about as long to read as three letters.
+    return min(_LESSON_FRAMES[-1], FRAMES_PER_SECOND + 2 * len(text.encode(errors="replace")))
+
+
+def _caption(steps: Sequence[Step]) -> str:
+    rewinds = sum(step.rewound for step in steps)
+    attempts = len({step.attempt for step in steps})
+    parts = []
+    if rewinds:
+        kind = "winning" if any(step.ending == "cleared" for step in steps) else "furthest"
+        parts.append(f"{kind} path of a run with {counted(rewinds, 'rewind')}")
+    if attempts > 1:
+        parts.append(f"best of {counted(attempts, 'attempt')}")
+    return ", ".join(parts)
