@@ -1,6 +1,7 @@
 """Anthropic's Messages format."""
 
 import base64
+import weakref
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,8 +14,6 @@ from mario_llm.models.remote import Completion, Feature, RemoteModel, sendable
 from mario_llm.models.types import Image, Message, ModelOptions, Request
 from mario_llm.models.wire import count_at, dig, http_client, socket_timeouts, text_at
 
-_API_VERSION = "2023-06-01"
-
 
 class AnthropicModel(RemoteModel):
     _status_error = anthropic.APIStatusError
@@ -22,17 +21,14 @@ class AnthropicModel(RemoteModel):
 
     def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
         super().__init__(endpoint, options)
-        headers = {"anthropic-version": _API_VERSION}
-        if endpoint.key:
-            # The SDK sends only a bearer token, while gateways that speak this format may read only this.
-            headers["x-api-key"] = endpoint.key
         client = anthropic.Anthropic(
             api_key="unused",  # keeps the SDK from looking for one; `http_client` sends the real key
             base_url=endpoint.address,
             max_retries=0,
             timeout=anthropic.Timeout(socket_timeouts(options.timeout)),
-            http_client=http_client(anthropic.DefaultHttpxClient, endpoint, headers),
+            http_client=http_client(anthropic.DefaultHttpxClient, endpoint),
         )
+        weakref.finalize(self, client.close)
         self._messages = client.messages.with_streaming_response
 
     def _format(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:

@@ -143,8 +143,10 @@ class Caller:
         if error.kind in ("setup", "unreachable") and self.usage.calls == 0:
             raise UsageError(str(error)) from error
         allowed = _MAX_TIMEOUT_RETRIES if error.kind == "timeout" else len(_BACKOFF_SECONDS)
-        if error.kind in ("setup", "quota") or retries >= allowed:
+        if error.kind in ("setup", "quota"):
             raise error
+        if retries >= allowed:
+            raise ProviderError(f"{error} Gave up after {retries + 1} tries.", error.kind) from error
         wait = _BACKOFF_SECONDS[retries] if error.retry_after is None else error.retry_after
         if wait > _MAX_WAIT_SECONDS:
             raise ProviderError(f"{error} It asks for a wait of {wait:.0f} s.", error.kind) from error

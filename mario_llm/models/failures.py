@@ -35,7 +35,8 @@ _NO_VISION = re.compile(
 )
 _NO_MODEL = re.compile(
     r"model_not_found|not a valid model|(invalid|unknown|no such) model|no models? (are )?loaded"
-    r"|no endpoints found for|\bmodels?\b.{0,120}(not found|not exist|no longer available|deprecated)|\"model: "
+    r"|no endpoints found for|\bmodels?\b.{0,120}(not found|not exist|no longer available|deprecated)"
+    r"|\"model: "
 )
 _HTML = re.compile(r"\s*<")
 _BODY_DELAY = re.compile(r"(?:retrydelay\W+|(?:try again|retry) in )((?:[\d.]{1,20}(?:ms|s|m|h))+)\b")
@@ -70,8 +71,11 @@ class Failure:
         error = dig(body, "error") or dig(body, "choices", 0, "error")
         status = _inner_status(error) if error and response.status < 300 else response.status
         error = error or body
-        evidence = json.dumps(error, ensure_ascii=False)[:_MAX_SCANNED_CHARACTERS].lower()
-        return cls(endpoint, response, status, _message(error), text_at(error, "param"), evidence)
+        message = _message(error)
+        # A web page may talk of keys, models and credit without meaning this call.
+        evidence = "" if _HTML.match(message) else json.dumps(error, ensure_ascii=False)
+        evidence = evidence[:_MAX_SCANNED_CHARACTERS].lower()
+        return cls(endpoint, response, status, message, text_at(error, "param"), evidence)
 
     @property
     def quote(self) -> str:
@@ -81,7 +85,7 @@ class Failure:
     @property
     def may_blame_a_parameter(self) -> bool:
         is_other = any(pattern.search(self.evidence) for pattern in (_QUOTA, _KEY, _CONTEXT))
-        return self.status in (400, 422) and not is_other
+        return self.status in (400, 422) and bool(self.evidence) and not is_other
 
     @property
     def found_no_route(self) -> bool:
@@ -122,7 +126,7 @@ class Failure:
             target = one_line(self.response.headers.get("location", "another address"), 120)
             message = f"{endpoint.address} redirects to {target}, and a key never follows a redirect."
             return ProviderError(f"{message} Give the final address with --base-url.", "setup")
-        if not _HTML.match(self.message) and _NO_MODEL.search(self.evidence):
+        if _NO_MODEL.search(self.evidence):
             cause = f"{endpoint.name} has no model {endpoint.model!r}"
             return self._setup(cause, endpoint.provider.model_hint)
         if self.status in (404, 405, 501):

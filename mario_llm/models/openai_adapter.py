@@ -1,6 +1,7 @@
 """The Chat Completions format: OpenAI, Gemini, OpenRouter and the local servers."""
 
 import base64
+import weakref
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Any
@@ -28,8 +29,9 @@ class OpenAIModel(RemoteModel):
             base_url=endpoint.address,
             max_retries=0,
             timeout=openai.Timeout(socket_timeouts(options.timeout)),
-            http_client=http_client(openai.DefaultHttpxClient, endpoint, {}),
+            http_client=http_client(openai.DefaultHttpxClient, endpoint),
         )
+        weakref.finalize(self, client.close)
         self._completions = client.chat.completions.with_streaming_response
 
     def _format(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:

@@ -31,7 +31,7 @@ _MENTIONS: dict[Feature, re.Pattern[str]] = {
 }
 # A cap that is merely too large must not be mistaken for one with the wrong name.
 _UNKNOWN_PARAMETER = re.compile(
-    r"unsupported|not supported|unknown|unrecognized|unexpected|not permitted|not allowed|extra.forbidden|instead"
+    r"unsupported|not supported|unknown|unrecognized|unexpected|not permitted|not allowed|forbidden|instead"
 )
 _OTHER_CAP_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 # Prose comes to about four characters a token.

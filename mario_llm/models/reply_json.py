@@ -36,7 +36,7 @@ def read_object(text: str, expected_keys: Collection[str]) -> dict[str, Any]:
         raise InvalidReply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters")
     expected = {key.lower() for key in expected_keys}
     objects = [_unwrapped(lower_keys(found), expected) for found in _objects(text)]
-    best = max(reversed(objects), key=lambda found: (len(expected & found.keys()), bool(found)))
+    best = sorted(objects, key=lambda found: (len(expected & found.keys()), bool(found)))[-1]
     if _is_too_deep(best):
         raise InvalidReply(_TOO_DEEP)
     return best

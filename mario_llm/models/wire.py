@@ -23,7 +23,11 @@ _MAX_CONNECT_SECONDS = 10.0
 _MAX_SOCKET_SECONDS = 86_400.0
 # Windows delivers Ctrl-C only between waits.
 _POLL_SECONDS = 0.2
-_PROTOCOL_HEADERS = ("host", "accept", "accept-encoding", "connection", "content-type", "content-length")
+_PROTOCOL_HEADERS = (
+    *("host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"),
+    "anthropic-version",
+    "x-stainless-raw-response",  # the SDK reads it back to learn that it must not parse the body
+)
 # By name, because openai 2 raises httpx's errors and openai 3 those of httpx2.
 _NOT_CONNECTED = {"ConnectError", "ConnectTimeout", "ProxyError"}
 
@@ -38,11 +42,9 @@ class Response:
     """Plain JSON data, or the text if it is not JSON."""
 
 
-def http_client[Client](
-    factory: Callable[..., Client], endpoint: Endpoint, headers: dict[str, str]
-) -> Client:
-    """A client that follows no redirect and sends only our headers, whatever the SDK finds in the environment."""
-    ours = {"user-agent": "mario-llm", **endpoint.headers, **headers}
+def http_client[Client](factory: Callable[..., Client], endpoint: Endpoint) -> Client:
+    """A client that follows no redirect and drops the headers that an SDK takes from the environment."""
+    ours = dict(endpoint.headers)
     if endpoint.key:
         ours["authorization"] = f"Bearer {endpoint.key}"
 
