@@ -58,7 +58,9 @@ def _build(graph: Graph, weights: Weights) -> None:
 
     def add_and_normalize(value: str, other: str, name: str) -> str:
         scale, bias = weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"]
-        return graph.node("LayerNormalization", graph.node("Add", value, other), scale, bias, epsilon=_EPSILON)
+        return graph.node(
+            "LayerNormalization", graph.node("Add", value, other), scale, bias, epsilon=_EPSILON
+        )
 
     tokens = graph.input("tokens", np.float32, [1, "tokens", _WIDTH])
     positions = graph.input("positions", np.int64, ["tokens"])

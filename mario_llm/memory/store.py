@@ -179,9 +179,15 @@ class MemoryStore:
 
     def advance(self, operation: str, name: str, by: int = 1) -> int:
         """Add to a named counter, which starts at 0, and return its new value."""
+        return self._move_counter(operation, name, lambda value: value + by)
 
+    def advance_to(self, operation: str, name: str, least: int) -> int:
+        """Raise a named counter to `least` if it is lower, and return its new value."""
+        return self._move_counter(operation, name, lambda value: max(value, least))
+
+    def _move_counter(self, operation: str, name: str, move: Callable[[int], int]) -> int:
         def write(connection: sqlite3.Connection, revision: int) -> int:
-            value = self.counter(name) + by
+            value = move(self.counter(name))
             connection.execute("INSERT OR REPLACE INTO counters VALUES (?, ?)", (storable(name), value))
             return value
 

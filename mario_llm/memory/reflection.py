@@ -1,0 +1,246 @@
+"""Reflection: from records to insights that cite them (Park et al., arXiv 2304.03442)."""
+
+import itertools
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.prompts import Prompts
+from mario_llm.base.text import one_line
+from mario_llm.memory import reflection_replies as replies
+from mario_llm.memory.records import Added, Draft, Record
+from mario_llm.memory.retrieval import DEFAULT_WEIGHTS, Weights, retrieve
+from mario_llm.memory.store import MemoryStore
+from mario_llm.models.caller import Answer, Caller
+from mario_llm.models.types import Message, Request
+from mario_llm.store.journal import Entry, Journal
+
+_NUMBERING_CHARACTERS = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReflectionSettings:
+    owner: str = ""
+    kinds: tuple[str, ...] | None = None
+    """What to reflect on; None for all. With `insight_kind` among them, insights can rest on insights."""
+    insight_kind: str = "insight"
+    insight_owner: str | None = None
+    """`owner` unless given."""
+    threshold: float = 150.0
+    recent: int = 100
+    questions: int = 3
+    retrieved: int = 10
+    """For each question. With 0 the recent records are the evidence, and no query is embedded."""
+    insights: int = 5
+    max_characters: int = 6_000
+    """Of the memories in each prompt."""
+    weights: Weights = DEFAULT_WEIGHTS
+    situations: bool = False
+    """Ask when each insight applies, and make that its key."""
+    rated: bool = True
+    """Ask for each insight's importance. Otherwise it is the mean of its evidence's."""
+    bounded: bool = False
+    """Limit lengths in the schema. An embedded model needs that, and some providers refuse it."""
+
+    def __post_init__(self) -> None:
+        if min(self.recent, self.insights) < 1 or min(self.questions, self.retrieved) < 0:
+            raise UsageError(
+                "A reflection needs at least 1 recent record and 1 insight, and no negative count."
+            )
+        if self.max_characters <= 2 * _NUMBERING_CHARACTERS:
+            raise UsageError(f"No memory fits into a reflection of {self.max_characters} characters.")
+
+
+@dataclass(frozen=True)
+class Reflection:
+    """What a model made of the records. Nothing is stored until it is committed."""
+
+    now: float
+    questions: tuple[str, ...] = ()
+    insights: tuple[Draft, ...] = ()
+    shown: tuple[int, ...] = ()
+    """The ids of the records that it could cite."""
+    newest_id: int = 0
+    call_ids: tuple[str, ...] = ()
+    problem: str = ""
+    """Why a reply could not be used, if one could not."""
+
+
+class Reflector:
+    """What it reads goes into `journal`, so a resumed run reflects alike though the store has changed."""
+
+    def __init__(
+        self,
+        store: MemoryStore,
+        caller: Caller,
+        prompts: Prompts,
+        journal: Journal,
+        settings: ReflectionSettings,
+    ) -> None:
+        self._store = store
+        self._caller = caller
+        self._prompts = prompts
+        self._journal = journal
+        self._settings = settings
+        self._mark = f"reflected/{json.dumps([settings.owner, settings.insight_kind])}"
+
+    def is_due(self, name: str) -> bool:
+        """Whether the importance of the records since the last reflection has reached the threshold."""
+
+        def gather() -> Entry:
+            fresh = self._store.records(
+                owner=self._settings.owner,
+                kinds=self._settings.kinds,
+                after_id=self._store.counter(self._mark),
+            )
+            return {"gathered": sum(r.importance for r in fresh if r.kind != self._settings.insight_kind)}
+
+        return bool(self._journal.once(f"{name}/due", gather)["gathered"] >= self._settings.threshold)
+
+    def think(
+        self,
+        name: str,
+        *,
+        subject: str,
+        now: float,
+        language: str = "English",
+        questions: Sequence[str] | None = None,
+        records: Sequence[Record] | None = None,
+    ) -> Reflection:
+        """Ask the model, and change nothing. `name` starts the ids of its calls and journal entries.
+
+        `subject` opens each prompt. Given `questions` save a call. Given `records`, oldest first, stand in
+        for the recent ones.
+        """
+        settings = self._settings
+        read = self._journal.once(f"{name}/recent", lambda: self._read_recent(records))
+        if not read["records"]:
+            return Reflection(now)
+        asked: Answer[list[str]] = Answer(list(questions or ()), ())
+        if questions is None and settings.questions:
+            texts = [memory["text"] for memory in reversed(read["records"])]
+            prompt = {
+                "subject": subject,
+                "language": language,
+                "count": settings.questions,
+                "memories": texts,
+            }
+            asked = self._caller.ask(
+                f"{name}/questions",
+                self._request(
+                    "questions", prompt, replies.questions_schema(settings.questions, settings.bounded)
+                ),
+                lambda reply: replies.read_questions(reply, settings.questions),
+            )
+        questions = asked.value or []
+        gathered = self._journal.once(
+            f"{name}/evidence", lambda: self._gather(questions, read["records"], now)
+        )
+        evidence = gathered["records"]
+        answer = self._conclude(name, subject, language, questions, evidence)
+        return Reflection(
+            now,
+            tuple(questions),
+            tuple(self._draft(conclusion, evidence, now) for conclusion in answer.value or ()),
+            tuple(memory["id"] for memory in evidence),
+            read["newest_id"],
+            asked.call_ids + answer.call_ids,
+            answer.problem or asked.problem,
+        )
+
+    def commit(self, operation: str, reflection: Reflection) -> list[Added]:
+        """Store the insights. Even a failed reflection starts the count anew, so it isn't paid for again."""
+        added = self._store.add_many(f"{operation}/insights", reflection.insights)
+        self._store.mark_recalled(f"{operation}/recalled", reflection.shown, reflection.now)
+        self._store.advance_to(f"{operation}/mark", self._mark, reflection.newest_id)
+        return added
+
+    def _read_recent(self, given: Sequence[Record] | None) -> Entry:
+        settings = self._settings
+        stored = self._store.records(owner=settings.owner, kinds=settings.kinds, last=settings.recent)
+        newest_first = map(_as_entry, reversed(stored if given is None else given))
+        return {"records": self._fitting(newest_first), "newest_id": stored[-1].id if stored else 0}
+
+    def _gather(self, questions: Sequence[str], recent: list[Entry], now: float) -> Entry:
+        settings = self._settings
+        rankings = [
+            [
+                _as_entry(found.record) | {"question": number, "scores": found.scores()}
+                for found in retrieve(
+                    self._store,
+                    question,
+                    now=now,
+                    limit=settings.retrieved,
+                    owner=settings.owner,
+                    kinds=settings.kinds,
+                    weights=settings.weights,
+                )
+            ]
+            for number, question in enumerate(questions, 1)
+        ]
+        # Retrieval can't find a record that has no key.
+        rankings.append([memory for memory in recent if not (memory["keyed"] and any(rankings))])
+        in_turns = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*rankings)))
+        return {"records": sorted(self._fitting(in_turns), key=lambda memory: memory["id"])}
+
+    def _fitting(self, memories: Iterable[Entry]) -> list[Entry]:
+        """The first ones that fit the budget, each once."""
+        room = self._settings.max_characters
+        longest = min(replies.MAX_SENTENCE_CHARACTERS, room - _NUMBERING_CHARACTERS)
+        chosen: dict[int, Entry] = {}
+        for memory in memories:
+            if memory["id"] not in chosen:
+                text = one_line(memory["text"], longest)
+                room -= len(text) + _NUMBERING_CHARACTERS
+                if room < 0:
+                    break
+                chosen[memory["id"]] = memory | {"text": text}
+        return list(chosen.values())
+
+    def _conclude(
+        self, name: str, subject: str, language: str, questions: Sequence[str], evidence: list[Entry]
+    ) -> Answer[list[replies.Conclusion]]:
+        settings = self._settings
+        prompt = {
+            "subject": subject,
+            "language": language,
+            "count": settings.insights,
+            "questions": questions,
+            "memories": [memory["text"] for memory in evidence],
+            "situations": settings.situations,
+            "rated": settings.rated,
+        }
+        schema = replies.insights_schema(
+            settings.insights, len(evidence), settings.situations, settings.rated, settings.bounded
+        )
+        return self._caller.ask(
+            f"{name}/insights",
+            self._request("insights", prompt, schema),
+            lambda reply: replies.read_insights(reply, settings.insights, len(evidence)),
+        )
+
+    def _request(self, step: str, variables: dict[str, Any], schema: dict[str, Any]) -> Request:
+        return Request(
+            (Message("user", (self._prompts.render(f"memory/reflect_{step}", **variables),)),), schema
+        )
+
+    def _draft(self, conclusion: replies.Conclusion, evidence: list[Entry], now: float) -> Draft:
+        settings = self._settings
+        cited = [evidence[place] for place in conclusion.cited]
+        return Draft(
+            owner=settings.owner if settings.insight_owner is None else settings.insight_owner,
+            kind=settings.insight_kind,
+            key=conclusion.situation or conclusion.text,
+            text=conclusion.text,
+            importance=conclusion.rating or statistics.fmean(memory["importance"] for memory in cited),
+            created=now,
+            evidence=tuple(memory["id"] for memory in cited),
+            merge=True,
+        )
+
+
+def _as_entry(record: Record) -> Entry:
+    return {"id": record.id, "text": record.text, "importance": record.importance, "keyed": bool(record.key)}
