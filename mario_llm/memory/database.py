@@ -51,7 +51,7 @@ class Database:
         address = ":memory:" if path is None else _uri(path, "mode=rwc" if create else "mode=rw")
         with self._explaining():
             self._connection = sqlite3.connect(
-                address, _LOCK_WAIT_SECONDS, uri=True, autocommit=True, check_same_thread=False
+                address, timeout=_LOCK_WAIT_SECONDS, uri=True, autocommit=True, check_same_thread=False
             )
         try:
             self._prepare(embedder, create or path is None)

@@ -31,7 +31,7 @@ _IS_NAME = 0.55
 _SAME_WORD = 0.8
 _SAME_SPELLING = 0.7
 # The embedder overrates loose likeness with Japanese and Chinese words: by how many of the two are such.
-_UNSPACED_DISCOUNTS = (0.0, 0.1, 0.3)
+_UNSPACED_DISCOUNTS = (0.0, 0.1, 0.4)
 _CONTEXT_SHARE = 1 / 3
 _MAIN_WORD_SHARE = 0.6
 _LEAST_WEIGHT = 0.05
