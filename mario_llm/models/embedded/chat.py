@@ -30,8 +30,8 @@ class ChatTemplate:
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self._tokenizer.encode_special_tokens = True
         self._pieces = _smolvlm_pieces if vision else _smollm_pieces
-        self.end_token: int = self._tokenizer.token_to_id("<end_of_utterance>" if vision else "<|im_end|>")
-        self.line_break: int = self._encode("\n")[0]
+        self.end_token = self._special("<end_of_utterance>" if vision else "<|im_end|>")
+        self.line_break = self._encode("\n")[0]
         self.reply_opening = " " if vision else ""
         """What the model was trained to write between the prompt and its first word."""
 
@@ -49,8 +49,13 @@ class ChatTemplate:
                 if isinstance(piece, Image):
                     items.append(Picture.of(piece))
                 elif isinstance(piece, _Special):
-                    items.append(self._tokenizer.token_to_id(piece.token))
+                    items.append(self._special(piece.token))
         return items
+
+    def _special(self, token: str) -> int:
+        number = self._tokenizer.token_to_id(token)
+        assert number is not None
+        return int(number)
 
     def _encode(self, text: str) -> list[int]:
         # The tokenizer refuses half of a surrogate pair, which a model's earlier reply may hold.

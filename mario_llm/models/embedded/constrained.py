@@ -35,7 +35,7 @@ class Written:
 
 class SchemaWriter:
     def __init__(self, folder: Path, vocabulary: int, end_token: int, opening: str) -> None:
-        source = (folder / TOKENIZER).read_text(encoding="utf-8")
+        source = _with_special_tokens_hidden(folder / TOKENIZER)
         self._tokenizer = LLTokenizer(source, n_vocab=vocabulary, eos_token=end_token)
         self._opening = opening
 
@@ -60,7 +60,7 @@ class SchemaWriter:
             matcher.consume_tokens(following)
             tokens += following
         if matcher.is_error():
-            problem = one_line(matcher.get_error(), 150)
+            problem = one_line(matcher.get_error().partition("\n")[0], 150)
             raise ProviderError(
                 f"The embedded model can't follow this schema: {problem}. Simplify it.", "setup"
             )
@@ -74,6 +74,17 @@ class SchemaWriter:
         opening = json.dumps(self._opening) if self._opening else ""
         grammar = LLMatcher.grammar_from_lark(f"start: {opening} reply\nreply: %json {body}")
         return LLMatcher(self._tokenizer, grammar, log_level=0)
+
+
+def _with_special_tokens_hidden(path: Path) -> str:
+    """Rename the special tokens, or llguidance would take `<image>` in a schema's own text for one."""
+    tokenizer = json.loads(path.read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
+    for token in tokenizer["added_tokens"]:
+        vocabulary.pop(token["content"], None)
+        token["content"] = f"<\0{token['id']}>"
+        vocabulary[token["content"]] = token["id"]
+    return json.dumps(tokenizer)
 
 
 def _sample(logits: Floats, temperature: float, chance: random.Random) -> int:

@@ -16,7 +16,8 @@ _CAPACITY_STEP = 256
 class Decoder:
     def __init__(self, folder: Path, threads: int) -> None:
         self.shape = DecoderShape.read(folder)
-        self._session = open_session(folder / DECODER, threads)
+        # With more threads than heads, attention splits its sums, and rounding would depend on the threads.
+        self._session = open_session(folder / DECODER, min(threads, self.shape.heads))
         self._binding = self._session.io_binding()
         empty = np.zeros((1, self.shape.kv_heads, 0, self.shape.head_width), np.float32)
         self._caches: dict[str, Floats] = dict.fromkeys(self.shape.kv_names, empty)

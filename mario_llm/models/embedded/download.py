@@ -77,7 +77,7 @@ def _in_hub_cache(repo: str, name: str) -> Path | None:
 def _download(repo: str, name: str, folder: Path, progress: _Progress) -> None:
     class SilentBar(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **options | {"disable": True})
+            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
         def update(self, n: float | None = 1) -> None:
             progress.advance(n or 0)

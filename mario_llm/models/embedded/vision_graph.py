@@ -26,8 +26,8 @@ def build_vision(graph: Graph, weights: Weights) -> None:
     hidden = _embed_patches(graph, weights)
     for index in range(_LAYERS):
         layer = f"{_PREFIX}.encoder.layers.{index}"
-        normalized = graph.quantize(normalize(hidden, f"{layer}.layer_norm1"))
-        projections = [linear(normalized, f"{layer}.self_attn.{part}_proj") for part in "qkv"]
+        shared = graph.quantize(normalize(hidden, f"{layer}.layer_norm1"))
+        projections = [linear(shared, f"{layer}.self_attn.{part}_proj") for part in "qkv"]
         attended = graph.fused("MultiHeadAttention", *projections, num_heads=_HEADS)
         hidden = graph.node("Add", hidden, linear(attended, f"{layer}.self_attn.out_proj"))
         normalized = normalize(hidden, f"{layer}.layer_norm2")
