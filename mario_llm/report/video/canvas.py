@@ -38,9 +38,8 @@ def zoomed(pixels: Pixels, zoom: float) -> Pixels:
     """Pixels stay square blocks. At a fractional zoom only those that straddle an edge are blended."""
     if zoom == 1:
         return pixels
-    method = cv2.INTER_NEAREST if zoom.is_integer() else cv2.INTER_AREA
     size = (round(pixels.shape[1] * zoom), round(pixels.shape[0] * zoom))
-    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def put(target: Pixels, x: int, y: int, pixels: Pixels) -> None:

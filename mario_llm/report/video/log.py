@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from mario_llm.game.steps import Step
+from mario_llm.game.steps import Recalled, Step
 from mario_llm.report.video.canvas import Canvas
 from mario_llm.report.video.text import typeface
 from mario_llm.report.video.theme import BACKGROUND, GOLD, MUTED, RED, VIOLET, WHITE, Colour
@@ -15,6 +15,8 @@ _INDENT = 14
 _GAP = 12
 _FADE_HEIGHT = 40
 _MAX_HIDDEN = 240
+# Steady, small and even: the encoder then finds the same text again and spends no bits on it.
+_SLIDE_ROWS = 12
 
 type Paragraph = tuple[str, Colour, int, int]
 """Text, its colour, its size and its most lines."""
@@ -31,7 +33,7 @@ class Log:
 
     def add_step(self, step: Step) -> None:
         paragraphs: list[Paragraph] = [
-            (f"★ {memory.kind}: {memory.text}", VIOLET, 16, 2 if len(step.recalled) == 1 else 1)
+            (_mention(memory), VIOLET, 16, 2 if len(step.recalled) == 1 else 1)
             for memory in step.recalled[:2]
         ]
         if step.invalid:
@@ -47,8 +49,8 @@ class Log:
         """Call once a frame."""
         if not self._hidden:
             return
-        # Whole pairs of rows: the encoder then finds the same text again and spends no bits on it.
-        self._hidden = 2 * int(self._hidden * 0.35)
+        speed = _SLIDE_ROWS * (2 if self._hidden > _MAX_HIDDEN // 2 else 1)
+        self._hidden = max(0, self._hidden - speed)
         view = self._tape[self._hidden : self._hidden + self._height]
         bottom = (view[-_FADE_HEIGHT:] * self._fade + self._faded_to).astype(np.uint8)
         self._canvas.paste(self._x, self._y, view[:-_FADE_HEIGHT])
@@ -68,3 +70,7 @@ class Log:
             y = typeface(size).draw_wrapped(image, _INDENT, y, text, text_colour, max_lines)
         image.paste(colour, (0, 2, 4, y))
         return image.crop((0, 0, self._width, y + _GAP))
+
+
+def _mention(memory: Recalled) -> str:
+    return f"★ {'failed ' if memory.failed else ''}{memory.kind}: {memory.text}"

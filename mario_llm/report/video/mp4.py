@@ -23,10 +23,21 @@ _RGB_TO_YUV = np.array(
     ]
 )
 _COLOUR_TAGS = {"colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709", "color_range": "tv"}
-_X264 = {"preset": "veryfast", "crf": "23", "g": str(4 * FRAMES_PER_SECOND)}
+# Tools made for camera footage cost time here, and only soften pixel art and text. Without them
+# this rate factor looks as the default one does.
+_X264 = {
+    "preset": "superfast",
+    "crf": "32",
+    "g": str(4 * FRAMES_PER_SECOND),
+    "x264-params": (
+        "bframes=0:weightp=0:scenecut=0:aq-mode=0:psy=0:no-deblock=1:"
+        "me=hex:partitions=p8x8,i4x4:chroma-qp-offset=-3"
+    ),
+}
 # Frame threads encode while this thread emulates and draws. Each holds frames, so they are few.
 _ENCODER_THREADS = 3
-_KILOBITS_A_SECOND_FOR_A_GAME = 1500
+# Keeps the busiest stage under 12 MB a minute.
+_KILOBITS_A_SECOND_FOR_A_GAME = 1450
 
 
 class Mp4Canvas:

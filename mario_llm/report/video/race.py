@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from PIL import Image
 
 from mario_llm.report.video.canvas import Canvas, Slot
 from mario_llm.report.video.footage import Moment
 from mario_llm.report.video.story import Story, how_far, outcome_title
-from mario_llm.report.video.text import bold_to_fit, typeface
-from mario_llm.report.video.theme import HEIGHT, PALE, WHITE, WIDTH, outcome_colour
-from mario_llm.report.video.widgets import BAR_HEIGHT, blank, draw_labels, line_of_text, progress_bar
+from mario_llm.report.video.text import Typeface, bold_to_fit, typeface
+from mario_llm.report.video.theme import HEIGHT, PALE, WHITE, WIDTH, Colour, outcome_colour
+from mario_llm.report.video.widgets import BAR_HEIGHT, blank, draw_labels, progress_bar
 
 MAX_RUNS = 9
 
@@ -59,25 +60,10 @@ class Lane:
         left, top, size = x + left, y + top, grid.text_size
 
         self._bar = Slot(canvas, left, top, partial(progress_bar, width))
-        # Sized for its last and longest text, so that the outcome is never cut.
-        last = story.cut.shots[-1].step
-        longest = f"{how_far(last.progress, last.best_distance)} {outcome_title(story.outcome)}"
-        largest = typeface(size * 3 // 2, bold=True)
-        status_size = bold_to_fit(longest, width, largest.size, 8).size
-        self._status = Slot(
-            canvas, left, top + BAR_HEIGHT + 4, partial(line_of_text, width, status_size, True)
-        )
-
-        used = BAR_HEIGHT + 4 + largest.line_height
-        fixed = blank(width, height - used)
-        face = typeface(size)
-        below = bold_to_fit(story.name, width, size * 4 // 3, size).draw_wrapped(
-            fixed, 0, 0, story.name, WHITE, 2
-        )
-        below = draw_labels(fixed, below + 4, story.labels, size - 2)
-        below = face.draw_wrapped(fixed, 0, below, story.cut.caption, WHITE, 3)
-        face.draw_wrapped(fixed, 0, below, f"{story.place} · {story.protocol}", PALE)
-        canvas.paste(left, top + used, np.asarray(fixed))
+        status_face = typeface(size * 3 // 2, bold=True)
+        self._status = Slot(canvas, left, top + BAR_HEIGHT + 4, partial(_status, width, status_face))
+        used = BAR_HEIGHT + 4 + status_face.line_height
+        canvas.paste(left, top + used, np.asarray(_introduction(story, size, width, height - used)))
         self._previous: Moment | None = None
 
     def show(self, moment: Moment) -> None:
@@ -93,4 +79,20 @@ class Lane:
         if moment.phase == "playing":
             self._status.show(far, WHITE)
         else:
-            self._status.show(f"{far} {outcome_title(outcome)}", outcome_colour(outcome))
+            self._status.show(f"{far} · {outcome_title(outcome)}", outcome_colour(outcome))
+
+
+def _status(width: int, largest: Typeface, text: str, colour: Colour) -> Image.Image:
+    image = blank(width, largest.line_height)
+    face = bold_to_fit(text, width, largest.size, 8)
+    face.draw_wrapped(image, 0, (largest.line_height - face.line_height) // 2, text, colour)
+    return image
+
+
+def _introduction(story: Story, size: int, width: int, height: int) -> Image.Image:
+    image, face = blank(width, height), typeface(size)
+    y = bold_to_fit(story.name, width, size * 4 // 3, size).draw_wrapped(image, 0, 0, story.name, WHITE, 3)
+    y = draw_labels(image, y + 4, story.labels, size - 2)
+    y = face.draw_wrapped(image, 0, y, story.cut.caption, WHITE, 3)
+    face.draw_wrapped(image, 0, y, f"{story.place} · {story.protocol}", PALE)
+    return image

@@ -3,8 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -16,26 +15,26 @@ from mario_llm.report.video.fonts import font_files, font_for, load_font
 from mario_llm.report.video.theme import Colour
 
 _MAX_CHARACTERS = 600
+_REMEMBERED_CHARACTERS = 4096
 _MISSING = "\ufffd"
 _WIDE = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
 _OPENERS = "「『（【〈《"
 _CLOSERS = "、。，．・：；？！ー…」』）】〉》々ぁぃぅぇぉっゃゅょァィゥェォッャュョ,.!?)"
-# A line may break after a space or around a wide character, but brackets and stops keep to their word.
-_UNBREAKABLE = re.compile(f"[{_OPENERS}]*(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSERS}]* ?")
+# A line may break after a space, or around a wide character, but brackets and stops keep to their word.
+_WORD = re.compile(f"[{_OPENERS}]*(?:[{_WIDE}]|[^ {_WIDE}]+)[{_CLOSERS}]* ?")
+_PART_OF_NAME = re.compile(r"[^/-]*[/-]|[^/-]+")
 
 
-@dataclass(frozen=True)
 class Typeface:
-    size: int
-    files: tuple[Path, ...]
-
-    @property
-    def line_height(self) -> int:
-        """Even, as everything is that lands on the video's half-size colour planes."""
-        return 2 * round(self.size * 0.68)
+    def __init__(self, size: int, files: tuple[Path, ...]) -> None:
+        self.size, self._files = size, files
+        # Even, as is everything that lands on the video's half-size colour planes.
+        self.line_height = 2 * round(size * 0.68)
+        self._font = lru_cache(_REMEMBERED_CHARACTERS)(self._find_font)
+        self._advance = lru_cache(_REMEMBERED_CHARACTERS)(self._measure)
 
     def width(self, line: str) -> float:
-        return sum(_advance(self, character) for character in line)
+        return sum(map(self._advance, line))
 
     def wrap(self, text: str, width: float, max_lines: int) -> list[str]:
         """Printable lines that fit, the last with an ellipsis if there was more."""
@@ -53,7 +52,7 @@ class Typeface:
         """Draw one printable line with its top at `y`. Returns the x at which it ends."""
         pen = ImageDraw.Draw(image)
         baseline = y + round(self.line_height / 2 + self.size * 0.36)
-        for font, characters in groupby(line, lambda character: _font(self, character)):
+        for font, characters in groupby(line, self._font):
             run = "".join(characters)
             pen.text((round(x), baseline), run, colour, font, anchor="ls")
             x += self.width(run)
@@ -71,22 +70,29 @@ class Typeface:
             y += self.line_height
         return y
 
+    def _find_font(self, character: str) -> FreeTypeFont | None:
+        path = font_for(character, self._files)
+        return None if path is None else load_font(path, self.size)
+
+    def _measure(self, character: str) -> float:
+        font = self._font(character)
+        return 0 if font is None else font.getlength(character)
+
     def _printable(self, text: str) -> str:
         kept = []
         for character in unicodedata.normalize("NFC", one_line(text, _MAX_CHARACTERS)):
-            category = unicodedata.category(character)
-            if category == "Cf" or "\ufe00" <= character <= "\ufe0f":
+            if not character.isprintable() or "\ufe00" <= character <= "\ufe0f":
                 continue  # the invisible glue of emoji
-            if _font(self, character) is not None:
+            if self._font(character) is not None:
                 kept.append(character)
-            elif category[0] in "LN":
+            elif character.isalnum():
                 kept.append(_MISSING)  # an emoji can go unnoticed, a word must not
         return " ".join("".join(kept).split())
 
     def _lines(self, text: str, width: float) -> Iterator[str]:
         line, used = "", 0.0
-        for word in _UNBREAKABLE.findall(text):
-            for piece in [word] if self.width(word.rstrip()) <= width else word:
+        for word in _WORD.findall(text):
+            for piece in self._pieces(word, width):
                 if line and used + self.width(piece.rstrip()) > width and piece != " ":
                     yield line.rstrip()
                     line, used = "", 0.0
@@ -94,9 +100,17 @@ class Typeface:
         if line:
             yield line.rstrip()
 
+    def _pieces(self, word: str, width: float) -> Iterator[str]:
+        """A word too long for a line breaks as a model's name would, or else anywhere."""
+        for part in [word] if self.width(word.rstrip()) <= width else _PART_OF_NAME.findall(word):
+            yield from [part] if self.width(part.rstrip()) <= width else part
+
+
+_shared_typeface = cache(Typeface)
+
 
 def typeface(size: int, bold: bool = False) -> Typeface:
-    return Typeface(size, font_files(bold))
+    return _shared_typeface(size, font_files(bold))
 
 
 def bold_to_fit(text: str, width: float, largest: int, smallest: int) -> Typeface:
@@ -104,15 +118,3 @@ def bold_to_fit(text: str, width: float, largest: int, smallest: int) -> Typefac
     faces = (typeface(size, bold=True) for size in range(largest, smallest, -2))
     fitting = (face for face in faces if len(face.wrap(text, width, 2)) < 2)
     return next(fitting, typeface(smallest, bold=True))
-
-
-@lru_cache(maxsize=16_384)
-def _font(face: Typeface, character: str) -> FreeTypeFont | None:
-    path = font_for(character, face.files)
-    return None if path is None else load_font(path, face.size)
-
-
-@lru_cache(maxsize=16_384)
-def _advance(face: Typeface, character: str) -> float:
-    font = _font(face, character)
-    return 0 if font is None else font.getlength(character)
