@@ -29,7 +29,7 @@ class Encoder:
         folder = converted_folder(repo, _SOURCES, _DOWNLOAD_BYTES, _convert, _CONVERSION_VERSION, on_event)
         self._tokenizer = Unigram(folder / _VOCABULARY)
         self._table = EmbeddingTable(folder / _TABLE, _WIDTH)
-        # A sentence is too little work to share between threads.
+        # One thread leaves the other cores to the model that runs beside it.
         self._session = open_session(folder / _GRAPH, threads=1)
 
     def encode(self, text: str) -> Floats:
