@@ -16,10 +16,10 @@ def held(move: Move) -> Iterator[Action]:
 
 
 def precise(game: Game, move: Move, stop_at: int | None = None) -> Iterator[Action]:
-    """A jump runs to its landing. Any other move ends early at the distance `stop_at`."""
+    """A jump runs to its landing. Any other move ends early when x reaches `stop_at`."""
     if move.action.jumps:
         return _whole_jump(game, move)
-    return itertools.takewhile(lambda _: stop_at is None or game.odometer.distance < stop_at, held(move))
+    return itertools.takewhile(lambda _: stop_at is None or game.x < stop_at, held(move))
 
 
 def _whole_jump(game: Game, move: Move) -> Iterator[Action]:

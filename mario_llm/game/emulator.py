@@ -88,7 +88,7 @@ class Game:
         _, _, over, _, info = self._env.step(_PAD[action])
         self.frame += 1
         self.held = action
-        self.odometer.update(self._area(), self._x(), self._ram[_PLAYER_ROUTINE] == _IN_CONTROL)
+        self.odometer.update(self._area(), self.x, self._ram[_PLAYER_ROUTINE] == _IN_CONTROL)
         if over:
             self.ending = "cleared" if info["flag_get"] else "timed_out" if info["time"] == 0 else "died"
 
@@ -123,7 +123,7 @@ class Game:
         ram = self._ram
         y = _FLOOR_Y - int.from_bytes((ram[_Y_PAGE], ram[_Y_PIXEL]), signed=True)
         speed = int.from_bytes((ram[_SPEED],), signed=True) / 16
-        return Position(self._area(), self._x(), y, self.odometer.distance, speed, self.footing)
+        return Position(self._area(), self.x, y, self.odometer.distance, speed, self.footing)
 
     def fingerprint(self) -> bytes:
         """Equal only for the very same state of the game."""
@@ -144,6 +144,7 @@ class Game:
     def _area(self) -> int:
         return self._ram[_AREA_TYPE] << 8 | self._ram[_AREA_NUMBER]
 
-    def _x(self) -> int:
+    @property
+    def x(self) -> int:
         # Signed, since Mario can be pushed just left of zero.
         return int.from_bytes((self._ram[_X_PAGE], self._ram[_X_PIXEL]), signed=True)

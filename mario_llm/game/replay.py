@@ -1,5 +1,6 @@
 """Play recorded buttons again. The emulator is deterministic, so this needs no model."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +16,7 @@ def walk(game: Game, steps: Sequence[Step]) -> Iterator[Step]:
     `steps` is in the order of play, and holds the parent of each of its steps.
     """
     returns = Counter(
-        step.parent for before, step in zip(steps, steps[1:], strict=False) if step.parent != before.number
+        step.parent for before, step in itertools.pairwise(steps) if step.parent != before.number
     )
     snapshots: dict[int, Snapshot] = {0: game.start}
     game.restore(game.start)

@@ -26,7 +26,15 @@ class Recalled(BaseModel):
     frames: int | None = None
     ahead: int | None = None
     """Pixels to its place, 0 when Mario is there, and None if it was matched by meaning."""
+    danger_x: int | None = None
+    """Where the failure was that a lesson is meant to avoid."""
+    failed: bool = False
+    """A lesson that was followed in vain is shown as what not to try again."""
     scores: dict[str, float] = {}
+
+    @property
+    def applies_now(self) -> bool:
+        return not self.ahead and not self.failed
 
 
 class Step(BaseModel):

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -118,8 +118,14 @@ class MemoryStore:
     def add(self, operation: str, draft: Draft) -> Added:
         return self.add_many(operation, [draft])[0]
 
-    def add_many(self, operation: str, drafts: Sequence[Draft]) -> list[Added]:
-        """Add all of them in order, or none."""
+    def add_many(
+        self, operation: str, drafts: Sequence[Draft], known_as: Sequence[int | None] | None = None
+    ) -> list[Added]:
+        """Add all of them in order, or none.
+
+        `known_as` gives their ids in another memory. Their evidence then refers to those ids, and is
+        translated; what it cites outside the earlier drafts is dropped.
+        """
         drafts = [checked(draft) for draft in drafts]
         with self._database.reading() as connection:
             is_done = _logged(connection, operation, "add") is not None
@@ -127,7 +133,15 @@ class MemoryStore:
         vectors = {} if is_done else self._embed_keys(drafts)
 
         def write(connection: sqlite3.Connection, revision: int) -> list[tuple[int, bool, list[int]]]:
-            return [_add(connection, revision, draft, vectors.get(draft.key)) for draft in drafts]
+            results = []
+            new_ids: dict[int | None, int] = {}
+            for place, draft in enumerate(drafts):
+                if known_as is not None:
+                    draft = replace(draft, evidence=tuple(new_ids[i] for i in draft.evidence if i in new_ids))
+                results.append(_add(connection, revision, draft, vectors.get(draft.key)))
+                if known_as is not None:
+                    new_ids[known_as[place]] = results[-1][0]
+            return results
 
         results = self._once(operation, "add", write)
         return [Added(record_id, repeated, tuple(hidden)) for record_id, repeated, hidden in results]

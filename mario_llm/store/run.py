@@ -99,7 +99,8 @@ class RunWriter(Run):
         write_json(self.path / _RESULT, result)
 
     def is_blank(self) -> bool:
-        return not any(map(len, self._journals.values()))
+        """Whether nothing has been paid for or played."""
+        return not any(len(self._journals.get(name, ())) for name in ("calls", "steps"))
 
     def close(self) -> None:
         for journal in self._journals.values():

@@ -1,0 +1,3 @@
+from mario_llm.cli.main import main
+
+main()

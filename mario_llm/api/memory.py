@@ -1,0 +1,155 @@
+"""`correct`, and the `memory` commands."""
+
+import uuid
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mario_llm.api.paths import PathLike, as_path
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Listener, ignore
+from mario_llm.base.files import write_json
+from mario_llm.base.text import one_line
+from mario_llm.game.learning.corrections import correction_draft, store_correction
+from mario_llm.game.learning.notes import OWNER, Details, Place
+from mario_llm.game.learning.recall import CLOCK, Recall
+from mario_llm.game.learning.sharing import exported, read_import
+from mario_llm.game.settings import PlaySettings
+from mario_llm.game.steps import read_steps
+from mario_llm.memory.embedding import SentenceEmbedder
+from mario_llm.memory.records import Record
+from mario_llm.memory.store import MemoryStore
+from mario_llm.store.run import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    """One record of a memory."""
+
+    id: int
+    kind: str
+    """`correction`, `lesson` or `advice`."""
+    text: str
+    when: str | None
+    """The situation that a correction is matched by, if it is not placed."""
+    stage: str | None
+    x: int | None
+    action: str | None
+    frames: int | None
+    weight: float
+    count: int
+    """How often it was given."""
+    evidence: tuple[int, ...]
+    superseded_by: int | None
+    scores: dict[str, float] = field(default_factory=dict)
+    """From `memory_recall`: why it would reach the prompt."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def correct(
+    text: str,
+    *,
+    memory: PathLike,
+    run: PathLike | None = None,
+    step: int | None = None,
+    when: str | None = None,
+    action: str | int | None = None,
+    frames: int | None = None,
+    on_event: Listener = ignore,
+) -> Note:
+    """Store a correction, placed at a step of a run or matched by the meaning of `when`."""
+    if (when is None) == (run is None and step is None) or (run is None) != (step is None):
+        raise UsageError("Say where the correction applies: either --run RUN --step N, or --when SITUATION.")
+    place = None if run is None or step is None else _place_of(Run(as_path(run)), step)
+    correction = correction_draft(text, action, frames, place, when)
+    with _open(memory, on_event, create=True) as store:
+        return _note(store.get_many([store_correction(store, _new_operation(), correction)])[0])
+
+
+def memory_list(memory: PathLike, *, superseded: bool = False) -> list[Note]:
+    """The notes in force, oldest first; with `superseded`, also those that newer ones hide."""
+    with _open(memory) as store:
+        return [_note(record) for record in store.records(owner=OWNER, with_superseded=superseded)]
+
+
+def memory_recall(text: str, *, memory: PathLike, on_event: Listener = ignore) -> list[Note]:
+    """What would reach the prompt after the model described the screen as `text`, best first."""
+    if not one_line(text):
+        raise UsageError(
+            'There is nothing to recall by. Describe a situation, such as "a pit is just ahead".'
+        )
+    with _open(memory, on_event) as store:
+        scores = {found.id: found.scores for found in Recall(store).for_description(text)}
+        return [replace(_note(record), scores=scores[record.id]) for record in store.get_many(scores)]
+
+
+def memory_forget(id: int, *, memory: PathLike) -> list[Note]:
+    """Erase a note. Returns the older ones that it had superseded, which are now back in force."""
+    with _open(memory) as store:
+        return [_note(record) for record in store.get_many(store.forget(_new_operation(), id))]
+
+
+def memory_export(memory: PathLike, *, out: PathLike | None = None) -> dict[str, Any]:
+    """The whole memory as readable JSON, which is also written to `out` if that is given."""
+    with _open(memory) as store:
+        content = exported(store.records(owner=OWNER, with_superseded=True))
+    if out is not None:
+        target = as_path(out)
+        try:
+            if target.is_file() and _is_database(target):
+                raise UsageError(f"{target} is a memory, which the export would destroy. Name another file.")
+            write_json(target, content)
+        except OSError as error:
+            raise UsageError(f"Can't write {target}: {error.strerror}.") from error
+    return content
+
+
+def memory_import(file: PathLike, *, memory: PathLike, on_event: Listener = ignore) -> list[Note]:
+    """Add all the notes of an exported file, or none. One that is already there is counted."""
+    notes = read_import(as_path(file))
+    with _open(memory, on_event, create=True) as store:
+        now = store.counter(CLOCK)
+        drafts = [replace(draft, created=now) for _, draft in notes]
+        added = store.add_many(_new_operation(), drafts, known_as=[file_id for file_id, _ in notes])
+        return [_note(record) for record in store.get_many(dict.fromkeys(item.id for item in added))]
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(6) == b"SQLite"
+
+
+def _open(memory: PathLike, on_event: Listener = ignore, create: bool = False) -> MemoryStore:
+    return MemoryStore(as_path(memory), create=create, embedder=SentenceEmbedder(on_event))
+
+
+def _new_operation() -> str:
+    return uuid.uuid4().hex
+
+
+def _place_of(run: Run, number: int) -> Place:
+    steps = read_steps(run)
+    if not 1 <= number <= len(steps):
+        held = f"Its steps are 1 to {len(steps)}." if steps else "It has no steps."
+        raise UsageError(f"The run {run.path} has no step {number}. {held}")
+    return Place.at(PlaySettings.of(run).parsed_stage, steps[number - 1].before)
+
+
+def _note(record: Record) -> Note:
+    details = Details.of(record)
+    return Note(
+        id=record.id,
+        kind=record.kind,
+        text=record.text,
+        when=record.key if record.kind == "correction" else None,
+        stage=details.place.stage if details.place else None,
+        x=details.place.x if details.place else None,
+        action=None if details.action is None else details.action.word,
+        frames=details.frames,
+        weight=record.importance,
+        count=record.count,
+        evidence=record.evidence,
+        superseded_by=record.superseded_by,
+    )

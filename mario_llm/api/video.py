@@ -1,0 +1,26 @@
+"""`video`."""
+
+from pathlib import Path
+
+from mario_llm.api.paths import PathLike, as_path, optional_path
+from mario_llm.api.play import VIDEO_FILE
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Listener, ignore
+from mario_llm.report.video.render import render_race, render_video
+from mario_llm.store.run import Run
+
+
+def video(
+    *runs: PathLike, out: PathLike | None = None, deaths: bool | None = None, on_event: Listener = ignore
+) -> Path:
+    """Render a run again, or several side by side, with no model call. Returns the MP4 or GIF.
+
+    `deaths` shows every step with its deaths and lessons, or only the best unbroken path.
+    """
+    opened = [Run(as_path(run)) for run in runs] or [Run.latest()]
+    target = optional_path(out)
+    if len(opened) == 1:
+        return render_video(opened[0], target or opened[0].path / VIDEO_FILE, deaths, on_event)
+    if deaths:
+        raise UsageError("A race shows each run's best path only. Leave out --deaths, or name one run.")
+    return render_race(opened, target or opened[0].path / "race.mp4", on_event)

@@ -1,0 +1,38 @@
+"""Flags that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def flag(name: str, metavar: str | None, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text)
+
+
+# main() reads these two itself, so that they also hold for an error in parsing.
+Json = Annotated[bool, flag("--json", None, "Print the result as one JSON value.")]
+Debug = Annotated[bool, flag("--debug", None, "Show the traceback of an error.")]
+
+BaseUrl = Annotated[str | None, flag("--base-url", "URL", "Replaces the provider's address.")]
+Protocol = Annotated[str, flag("--protocol", "NAME", "precise or classic.")]
+PromptStyle = Annotated[
+    str | None, flag("--prompt-style", "NAME", "full, or brief for very small models (the default of local).")
+]
+Scale = Annotated[
+    float | None, flag("--scale", "F", "Multiplies the 256x240 frames sent. 2 for precise, 1 for classic.")
+]
+Language = Annotated[str, flag("--language", "NAME", "The language that the model writes in.")]
+Prompts = Annotated[str | None, flag("--prompts", "DIR", "Files here replace the prompts of the same name.")]
+Examples = Annotated[str | None, flag("--examples", "RUN", "Show a few frames and moves of a good run.")]
+Seed = Annotated[int, flag("--seed", "N", "Drives blind players, local's sampling and rewinds.")]
+Out = Annotated[str | None, flag("--out", "DIR", "The run directory. A new one under ./runs/ unless given.")]
+NoVideo = Annotated[bool, flag("--no-video", None, "Render no video.")]
+MaxDecisions = Annotated[int | None, flag("--max-decisions", "N", "A total over all attempts and resumes.")]
+MaxCost = Annotated[float, flag("--max-cost", "USD", "A total over the run and its resumes.")]
+Timeout = Annotated[float, flag("--timeout", "SECONDS", "For each call.")]
+Effort = Annotated[
+    str | None, flag("--effort", "LEVEL", "How hard a reasoning model thinks. low unless given.")
+]
+Temperature = Annotated[float | None, flag("--temperature", "F", "Sent only if given.")]
+MaxTokens = Annotated[int | None, flag("--max-tokens", "N", "The output cap of each call.")]
+Watch = Annotated[bool, flag("--watch", None, "Also show the game in the terminal.")]

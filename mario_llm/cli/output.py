@@ -1,0 +1,39 @@
+"""Standard output: a command's result, as words or as one JSON value."""
+
+import json
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class _Mode:
+    json: bool = False
+
+
+mode = _Mode()
+
+
+def show(value: Any, words: str) -> None:
+    # Escaped to ASCII, JSON survives any console's encoding.
+    write(json.dumps(value, indent=2) if mode.json else words)
+
+
+def write(text: str) -> None:
+    if text:
+        sys.stdout.write(f"{text}\n")
+        sys.stdout.flush()
+
+
+def dollars(cost_usd: float | None) -> str:
+    if cost_usd is None:
+        return "cost unknown"
+    return f"${cost_usd:.2f}" if cost_usd >= 0.1 or not cost_usd else f"${cost_usd:.4f}"
+
+
+def shell_word(text: object) -> str:
+    """Quoted so that a command that we print can be pasted."""
+    import shlex
+    import subprocess
+
+    return subprocess.list2cmdline([str(text)]) if sys.platform == "win32" else shlex.quote(str(text))

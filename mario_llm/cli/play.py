@@ -1,0 +1,118 @@
+"""`play` and `resume`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import mario_llm
+from mario_llm.base.text import counted, one_line
+from mario_llm.cli import options, output
+from mario_llm.cli.options import flag
+
+if TYPE_CHECKING:
+    from mario_llm.game.result import PlayResult
+
+_EXIT_CODES = {"budget": 1, "error": 1, "interrupted": 130}
+
+
+def play(
+    stage: Annotated[str, typer.Argument(help="1-1 to 8-4, or lost:1-1 to lost:4-4.")] = "1-1",
+    model: Annotated[str, flag("--model", "SPEC", "Who plays. `mario-llm models` lists them.")] = "local",
+    base_url: options.BaseUrl = None,
+    protocol: options.Protocol = "precise",
+    prompt_style: options.PromptStyle = None,
+    scale: options.Scale = None,
+    language: options.Language = "English",
+    prompts: options.Prompts = None,
+    examples: options.Examples = None,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    no_video: options.NoVideo = False,
+    max_decisions: options.MaxDecisions = None,
+    max_cost: options.MaxCost = 1.0,
+    timeout: options.Timeout = 120.0,
+    effort: options.Effort = None,
+    temperature: options.Temperature = None,
+    max_tokens: options.MaxTokens = None,
+    memory: Annotated[
+        str | None, flag("--memory", "FILE", "Recall from this memory, and learn into it.")
+    ] = None,
+    attempts: Annotated[int, flag("--attempts", "N", "Start the stage afresh this many times.")] = 1,
+    until_clear: Annotated[
+        bool, flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit.")
+    ] = False,
+    coach: Annotated[bool, flag("--coach", None, "Take a correction after a death, or on Enter.")] = False,
+    watch: options.Watch = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Play a stage, and make a video of it."""
+    _follow(mario_llm.play, dict(locals()))
+
+
+def resume(
+    run: Annotated[str | None, typer.Argument(help="A run directory. The latest unless given.")] = None,
+    max_decisions: options.MaxDecisions = None,
+    max_cost: Annotated[float | None, flag("--max-cost", "USD", "A new total over the whole run.")] = None,
+    max_tokens: options.MaxTokens = None,
+    timeout: Annotated[float | None, flag("--timeout", "SECONDS", "For each call.")] = None,
+    base_url: options.BaseUrl = None,
+    no_video: options.NoVideo = False,
+    watch: options.Watch = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Go on with a run. No finished call is paid for twice."""
+    _follow(mario_llm.resume, {**locals(), "coach": True})
+
+
+def _follow(twin: Callable[..., "PlayResult"], flags: dict[str, Any]) -> None:
+    """Pass a command's flags to its Python twin, which has the same names, and show what happens."""
+    from mario_llm.cli.coach import TerminalCoach
+    from mario_llm.cli.display import Display
+
+    del flags["as_json"], flags["debug"]
+    with Display(flags["watch"]) as display:
+        coach = TerminalCoach(display)
+        flags |= {"coach": coach if flags["coach"] else None, "watch": display.shows_game}
+        try:
+            result = twin(**flags, pause=coach.pause, on_event=coach.on_event)
+        except mario_llm.Interrupted as interruption:
+            result = interruption.result
+    for line in filter(None, (result.message, _way_on(result))):
+        display.say(line)
+    output.show(result.to_json(), _summary(result))
+    raise typer.Exit(_EXIT_CODES.get(result.outcome, 0))
+
+
+def _summary(result: "PlayResult") -> str:
+    reach = f"x={result.x}" if result.progress is None else f"{result.progress:g}% (x={result.x})"
+    counts = [counted(result.decisions, "decision"), counted(result.deaths, "death")]
+    if result.attempts > 1:
+        counts.insert(0, f"best of {result.attempts} attempts")
+    if result.rewinds:
+        counts.append(counted(result.rewinds, "rewind"))
+    if result.calls:
+        tokens = counted(result.input_tokens + result.output_tokens, "token")
+        latency = f"{result.model_seconds / result.calls:.1f} s each"
+        counts.append(
+            f"{counted(result.calls, 'call')} ({result.invalid_replies} invalid, {latency}, {tokens})"
+        )
+    outcome = result.outcome.replace("_", " ") + ("" if result.scored else ", not scored,")
+    lines = [
+        f"{result.stage}, {result.model} ({', '.join(result.labels)}): {outcome} at {reach}",
+        ", ".join([*counts, output.dollars(result.cost_usd)]),
+        f"Run: {result.run}",
+        f"Video: {result.video}" if result.video else "",
+    ]
+    return "\n".join(one_line(line) for line in lines if line)
+
+
+def _way_on(result: "PlayResult") -> str:
+    command = f"To go on: mario-llm resume {output.shell_word(result.run)}"
+    if result.outcome == "decision_limit":
+        return f"{command} --max-decisions {max(2 * result.decisions, 1000)}"
+    if result.outcome == "budget":
+        return f"{command} --max-cost USD"
+    return "" if result.scored else command

@@ -1,0 +1,59 @@
+"""Baselines that never see the screen. With a memory they guess lessons at random, and follow them."""
+
+import random
+
+from mario_llm.base.errors import UsageError, did_you_mean
+from mario_llm.base.seeds import derive_random
+from mario_llm.game.actions import Action, Move
+from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions
+from mario_llm.game.protocols import MAX_HOLD, Protocol
+from mario_llm.game.wording import FAILURES
+
+BLIND_SPECS = ("blind/random", "blind/run", "blind/hop")
+
+_RUN = Move(Action.RUN_RIGHT, 20)
+_HOP = (Move(Action.RUN_JUMP_RIGHT, 22), Move(Action.RUN_RIGHT, 11))
+# The same rhythm in steps of 11 frames.
+_CLASSIC_HOP = (Action.RUN_JUMP_RIGHT, Action.RUN_JUMP_RIGHT, Action.RUN_RIGHT)
+
+
+def canonical_blind_spec(spec: str) -> str:
+    if spec.lower() not in BLIND_SPECS:
+        hint = did_you_mean(spec, BLIND_SPECS)
+        raise UsageError(f"Unknown baseline {spec[:60]!r}.{hint} There are {', '.join(BLIND_SPECS)}.")
+    return spec.lower()
+
+
+class BlindPlayer:
+    def __init__(self, spec: str, protocol: Protocol, seed: int) -> None:
+        self._spec = spec
+        self._fixed_hold = protocol.fixed_hold
+        self._seed = seed
+
+    def decide(self, turn: Turn) -> Decision:
+        for memory in turn.recalled:
+            if memory.applies_now and memory.action is not None:
+                move = Move(memory.action, self._fixed_hold or memory.frames or _RUN.frames)
+                return Decision(move, reason=f"Follows a {memory.kind}.")
+        return Decision(self._own_move(turn))
+
+    def learn(self, failure: Failure) -> Lesson:
+        chance = derive_random(self._seed, "lesson", failure.last.number)
+        step = chance.choice(failure.chances).step
+        # Another hold makes another jump, but running for longer mends nothing.
+        others = [a for a in Action if a is not step.action or (a.jumps and not self._fixed_hold)]
+        move = self._any_move(others, chance)
+        return Lesson(f"Mario {FAILURES[failure.kind]} after here. A blind guess: {move}.", step, move)
+
+    def _own_move(self, turn: Turn) -> Move:
+        if self._spec == "blind/run":
+            return Move(_RUN.action, self._fixed_hold or _RUN.frames)
+        if self._spec == "blind/hop" and self._fixed_hold:
+            return Move(_CLASSIC_HOP[turn.index_in_attempt % len(_CLASSIC_HOP)], self._fixed_hold)
+        if self._spec == "blind/hop":
+            return _HOP[turn.index_in_attempt % len(_HOP)]
+        actions = allowed_actions(turn, self._fixed_hold is not None)
+        return self._any_move(actions, derive_random(self._seed, "move", turn.number))
+
+    def _any_move(self, actions: list[Action], chance: random.Random) -> Move:
+        return Move(chance.choice(actions), self._fixed_hold or chance.randint(1, MAX_HOLD))

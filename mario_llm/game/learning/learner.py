@@ -1,0 +1,194 @@
+"""A run's use of its memory: recall before each decision, and after it weigh, learn and reflect.
+
+Every read is logged and every write has an id, so a resumed run recalls the same and stores nothing twice.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from mario_llm.base.events import Listener
+from mario_llm.game.actions import Move
+from mario_llm.game.emulator import Game
+from mario_llm.game.events import Learned
+from mario_llm.game.learning.coaching import Coaching
+from mario_llm.game.learning.corrections import store_correction
+from mario_llm.game.learning.notes import FIRST_WEIGHT, MAX_WEIGHT, OWNER, Details, Kind, Place, draft
+from mario_llm.game.learning.recall import CLOCK, Recall, followed
+from mario_llm.game.players import Failure, Moment, Player
+from mario_llm.game.settings import PlaySettings
+from mario_llm.game.steps import Recalled, Step, Taught
+from mario_llm.memory.records import Change
+from mario_llm.memory.reflection import ReflectionSettings, Reflector
+from mario_llm.memory.store import MemoryStore
+from mario_llm.store.journal import Entry
+from mario_llm.store.run import RunWriter
+
+_GAIN_IF_WORKED = 1.0
+_LOSS_IF_FAILED = 3.0
+_PAST_DANGER_PIXELS = 16
+_CHANCE_PIXELS = 160
+_MOST_CHANCES = 4
+
+
+@dataclass(frozen=True)
+class Recollection:
+    recalled: Sequence[Recalled] = ()
+    fatal: Sequence[Move] = ()
+    stop_at: int | None = None
+    """The x of the next remembered place, at which the player should get a turn."""
+
+
+def reflection_settings(brief: bool) -> ReflectionSettings:
+    """One call for every few lessons. Placed lessons have no key, so the latest ones are the evidence."""
+    return ReflectionSettings(
+        owner=OWNER,
+        kinds=("lesson", "correction", "advice"),
+        insight_kind="advice",
+        threshold=3 * FIRST_WEIGHT,
+        recent=6 if brief else 20,
+        questions=0,
+        retrieved=0,
+        insights=1 if brief else 2,
+        rated=False,
+        bounded=brief,
+    )
+
+
+@dataclass
+class Learner:
+    settings: PlaySettings
+    game: Game
+    player: Player
+    store: MemoryStore
+    run: RunWriter
+    reflector: Reflector | None
+    reflection_subject: str
+    coaching: Coaching | None
+    on_event: Listener
+
+    def __post_init__(self) -> None:
+        self._recall = Recall(self.store)
+        self._attempt = 0
+        self._now = 0
+        self._state = b""
+        self._fatal: dict[bytes, list[Move]] = defaultdict(list)
+        self._on_trial: dict[int, Recalled] = {}
+
+    def recall(self, number: int, attempt: int, trail: Sequence[Moment]) -> Recollection:
+        if attempt != self._attempt:
+            self._attempt, self._now = attempt, self.store.advance(self._operation("attempt", attempt), CLOCK)
+        position = self.game.position()
+        steps = [moment.step for moment in trail]
+
+        def look_up() -> Entry:
+            found = self._recall.at_place(self.game.stage, position, steps)
+            if description := next((step.explanation for step in reversed(steps) if step.explanation), ""):
+                found += self._recall.for_description(description)
+            found.sort(key=lambda memory: memory.kind != "correction")
+            return {"recalled": [memory.model_dump(mode="json", exclude_defaults=True) for memory in found]}
+
+        entry = self.run.journal("memory").once(f"recall/{number}", look_up)
+        recalled = [Recalled.model_validate(memory) for memory in entry["recalled"]]
+        if advice := [memory.id for memory in recalled if memory.kind == "advice"]:
+            self.store.mark_recalled(self._operation("recalled", number), advice, self._now)
+        self._state = self.game.fingerprint()
+        stops = [position.x + memory.ahead for memory in recalled if memory.ahead]
+        return Recollection(recalled, tuple(self._fatal.get(self._state, ())), min(stops, default=None))
+
+    def review(self, trail: Sequence[Moment], stalled: bool) -> None:
+        """After each step. `stalled` says that the game is about to be rewound for want of new ground."""
+        step = trail[-1].step
+        self._on_trial |= {memory.id: memory for memory in followed(step) if memory.kind == "lesson"}
+        kind = _failure_kind(trail, stalled)
+        if kind == "died" and (move := Move(step.action, step.frames)) not in self._fatal[self._state]:
+            self._fatal[self._state].append(move)
+        self._weigh(step, failed=kind is not None)
+        if step.ending or stalled:
+            self._on_trial.clear()
+        chances = _chances(trail)
+        if self.coaching and (correction := self.coaching.after(step, [moment.step for moment in chances])):
+            store_correction(self.store, self._operation("correction", step.number), correction)
+            self._log("correction", step, [correction.text])
+        if kind is not None:
+            self._learn(Failure(kind, step, self.game.screen(), chances), _furthest_x(trail))
+
+    def _weigh(self, step: Step, failed: bool) -> None:
+        for lesson in list(self._on_trial.values()):
+            is_past = (
+                step.after.x > (lesson.danger_x or 0) + _PAST_DANGER_PIXELS and step.after.footing != "air"
+            )
+            if failed or is_past or step.ending == "cleared":
+                del self._on_trial[lesson.id]
+                self._add_weight(step, lesson.id, -_LOSS_IF_FAILED if failed else _GAIN_IF_WORKED)
+
+    def _add_weight(self, step: Step, record_id: int, change: float) -> None:
+        self.store.update(
+            self._operation("weigh", step.number, record_id),
+            record_id,
+            lambda record: Change(importance=min(max(record.importance + change, 1), MAX_WEIGHT)),
+        )
+
+    def _learn(self, failure: Failure, danger_x: int) -> None:
+        lesson, number = self.player.learn(failure), failure.last.number
+        if lesson is None:
+            return
+        details = Details(
+            place=Place.at(self.game.stage, lesson.at.before),
+            action=lesson.move.action,
+            frames=lesson.move.frames,
+            danger_x=danger_x,
+            by=self.settings.player_name,
+        )
+        self.store.add(
+            self._operation("lesson", number), draft("lesson", lesson.text, details, now=self._now)
+        )
+        self._log("lesson", failure.last, [lesson.text], lesson.calls)
+        if self.reflector and self.reflector.is_due(f"reflection/{number}"):
+            reflection = self.reflector.think(
+                f"reflection/{number}",
+                subject=self.reflection_subject,
+                now=self._now,
+                language=self.settings.language,
+            )
+            self.reflector.commit(self._operation("reflection", number), reflection)
+            self._log(
+                "advice", failure.last, [advice.text for advice in reflection.insights], reflection.call_ids
+            )
+
+    def _log(self, kind: Kind, step: Step, texts: Sequence[str], calls: tuple[str, ...] = ()) -> None:
+        journal = self.run.journal("taught")
+        for index, text in enumerate(texts):
+            if (entry_id := f"{kind}/{step.number}/{index}") not in journal:
+                taught = Taught(step=step.number, kind=kind, text=text, calls=calls)
+                journal.append(entry_id, taught.model_dump(mode="json"))
+                self.on_event(Learned(kind, text))
+
+    def _operation(self, *names: object) -> str:
+        return "/".join(map(str, (self.run.manifest["id"], *names)))
+
+
+def _failure_kind(trail: Sequence[Moment], stalled: bool) -> Literal["died", "stuck", "timed_out"] | None:
+    last = trail[-1].step
+    if last.ending in ("died", "stuck", "timed_out"):
+        return last.ending
+    # Crossing known ground again after a rewind stalls the search too, but holds nothing to learn.
+    recent = [moment.step.before.distance for moment in trail[-3:]]
+    is_blocked = last.after.distance - min(recent) <= _PAST_DANGER_PIXELS
+    return "stuck" if stalled and is_blocked and not last.ending else None
+
+
+def _furthest_x(trail: Sequence[Moment]) -> int:
+    area = trail[-1].step.after.area
+    return max(moment.step.after.x for moment in trail if moment.step.after.area == area)
+
+
+def _chances(trail: Sequence[Moment]) -> list[Moment]:
+    """The last few places at which Mario could still act. In mid-air it is too late."""
+    last = trail[-1].step
+    able = [m for m in trail if m.step.before.footing != "air" and m.step.before.area == last.before.area]
+    near = [moment for moment in able if last.after.x - moment.step.before.x <= _CHANCE_PIXELS]
+    by_place = {(moment.step.before.x, moment.step.before.y): moment for moment in near}
+    distinct = sorted(by_place.values(), key=lambda moment: moment.step.number)
+    return distinct[-_MOST_CHANCES:] or able[-1:] or [trail[-1]]

@@ -1,0 +1,118 @@
+"""Which notes reach the prompt at a place, and for a description of the screen."""
+
+from collections.abc import Sequence
+
+from mario_llm.game.emulator import Position
+from mario_llm.game.learning.notes import OWNER, Details, Place
+from mario_llm.game.learning.vocabulary import SYNONYMS
+from mario_llm.game.stages import Stage
+from mario_llm.game.steps import Recalled, Step
+from mario_llm.memory.gate import Gate
+from mario_llm.memory.records import Record
+from mario_llm.memory.retrieval import retrieve
+from mario_llm.memory.store import MemoryStore
+
+CLOCK = "mario/attempts"
+FAILED_BELOW_WEIGHT = 3.0
+
+_AHEAD_PIXELS = 176
+_EARLY_PIXELS = 6
+_LATE_PIXELS = 24
+_OVERSHOOT_PIXELS = 192
+_LESSON_HEIGHT_PIXELS = 24
+_MOST_CORRECTIONS = 8
+_MOST_LESSONS = 3
+_MOST_FAILED_LESSONS = 2
+_MOST_ADVICE = 2
+
+
+class Recall:
+    """Only reads."""
+
+    def __init__(self, store: MemoryStore) -> None:
+        self._store = store
+        self._gate = Gate(store, synonyms=SYNONYMS)
+        self._parsed: dict[int, Details] = {}
+
+    def at_place(self, stage: Stage, position: Position, trail: Sequence[Step]) -> list[Recalled]:
+        """Notes for here and for just ahead: corrections first, and failed lessons last."""
+        spent = {memory.id for step in trail for memory in followed(step)}
+        found = []
+        for record in reversed(self._store.records(owner=OWNER, topic=str(stage))):
+            # Followed once is enough: "left" or "noop" would otherwise hold Mario there for ever.
+            if record.id in spent or (place := (details := self._details(record)).place) is None:
+                continue
+            ahead = _ahead(record, place, details.danger_x, position, trail[-1] if trail else None)
+            if ahead is not None:
+                scores = {"weight": record.importance, "pixels_off": place.x - position.x}
+                found.append(_recalled(record, details, ahead, scores))
+        found.sort(key=lambda memory: (memory.ahead, -memory.scores["weight"]))
+        lessons = [memory for memory in found if memory.kind != "correction"]
+        return [
+            *[memory for memory in found if memory.kind == "correction"][:_MOST_CORRECTIONS],
+            *[memory for memory in lessons if not memory.failed][:_MOST_LESSONS],
+            *[memory for memory in lessons if memory.failed and not memory.ahead][:_MOST_FAILED_LESSONS],
+        ]
+
+    def for_description(self, description: str) -> list[Recalled]:
+        """The corrections whose situation it matches, then the most fitting general advice."""
+        matches = self._gate.lookup(description, owner=OWNER, kinds=["correction"])
+        advice = retrieve(
+            self._store,
+            description,
+            now=self._store.counter(CLOCK),
+            limit=_MOST_ADVICE,
+            owner=OWNER,
+            kinds=["advice"],
+        )
+        return [
+            *(
+                _recalled(m.record, Details.of(m.record), None, {"words": m.words, "meaning": m.meaning})
+                for m in matches
+            ),
+            *(_recalled(found.record, Details.of(found.record), None, found.scores()) for found in advice),
+        ]
+
+    def _details(self, record: Record) -> Details:
+        if record.id not in self._parsed:
+            self._parsed[record.id] = Details.of(record)
+        return self._parsed[record.id]
+
+
+def followed(step: Step) -> list[Recalled]:
+    """The placed notes whose move the step made, where that move could take effect."""
+    return [
+        memory
+        for memory in step.recalled
+        if memory.ahead == 0 and memory.action is step.action and step.before.footing != "air"
+    ]
+
+
+def _ahead(
+    record: Record, place: Place, danger_x: int | None, position: Position, last: Step | None
+) -> int | None:
+    """Pixels to go, 0 at the place, or None if the note is for elsewhere."""
+    to_go = place.x - position.x
+    if place.area != position.area or -to_go > _OVERSHOOT_PIXELS:
+        return None
+    if to_go > _EARLY_PIXELS:
+        return to_go if to_go <= _AHEAD_PIXELS else None
+    if record.kind == "correction":
+        jumped_over = last is not None and last.before.x < place.x - _EARLY_PIXELS
+        return 0 if jumped_over or -to_go <= _LATE_PIXELS else None
+    before_danger = position.x <= max(place.x + _LATE_PIXELS, danger_x or 0)
+    return 0 if before_danger and abs(place.y - position.y) <= _LESSON_HEIGHT_PIXELS else None
+
+
+def _recalled(record: Record, details: Details, ahead: int | None, scores: dict[str, float]) -> Recalled:
+    return Recalled(
+        id=record.id,
+        kind=record.kind,
+        text=record.text,
+        action=details.action,
+        frames=details.frames,
+        ahead=ahead,
+        danger_x=details.danger_x,
+        failed=record.kind == "lesson" and record.importance < FAILED_BELOW_WEIGHT,
+        scores={name: round(score, 4) for name, score in scores.items()},
+    )

@@ -1,0 +1,190 @@
+"""A model at the controller: build its prompts, and read its answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mario_llm.base.prompts import Prompts
+from mario_llm.base.seeds import derive_random
+from mario_llm.game import replies, wording
+from mario_llm.game.actions import Action, Move
+from mario_llm.game.examples import Example
+from mario_llm.game.frames import to_png
+from mario_llm.game.jump_table import describe_jumps
+from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions
+from mario_llm.game.protocols import INVALID_HOLD, MAX_HOLD, PROTOCOLS
+from mario_llm.game.settings import PlaySettings
+from mario_llm.models.caller import Caller
+from mario_llm.models.reply_json import InvalidReply
+from mario_llm.models.types import Image, Message, Request
+
+_HISTORY_MOVES = 4
+_TEXT: replies.Schema = {"type": "string"}
+
+
+class ModelPlayer:
+    """Plays with the full prompts, which suit any capable model."""
+
+    def __init__(
+        self, settings: PlaySettings, caller: Caller, prompts: Prompts, examples: Sequence[Example]
+    ) -> None:
+        self._settings = settings
+        self._caller = caller
+        self._prompts = prompts
+        self._fixed_hold = PROTOCOLS[settings.protocol].fixed_hold
+        self._rules = self._render_rules()
+        self._examples = tuple(
+            part for number, example in enumerate(examples, 1) for part in self._example(number, example)
+        )
+
+    def decide(self, turn: Turn) -> Decision:
+        png = to_png(turn.game.screen(), self._settings.scale)
+        answer = self._caller.ask(
+            f"step/{turn.number}", self._turn_request(turn, Image(png)), self._read_turn
+        )
+        if answer.value is None:
+            return Decision(Move(Action.NOOP, INVALID_HOLD), "", "", answer.problem, answer.call_ids, png)
+        return Decision(*answer.value, calls=answer.call_ids, png=png)
+
+    def learn(self, failure: Failure) -> Lesson | None:
+        count = len(failure.chances)
+        text = self._prompts.render(
+            "mario/lesson",
+            failure=wording.FAILURES[failure.kind],
+            moves=[
+                f"{wording.motion(moment.step.before)}; you pressed {wording.move_and_result(moment.step)}"
+                for moment in failure.chances
+            ],
+            tried=list(
+                dict.fromkeys(
+                    wording.memory(memory, not self._fixed_hold)
+                    for moment in failure.chances
+                    for memory in moment.step.recalled
+                    if memory.ahead == 0
+                )
+            ),
+            max_hold=0 if self._fixed_hold else MAX_HOLD,
+            language=self._settings.language,
+        )
+        frames = [Image(moment.png) for moment in failure.chances if moment.png] + [self._last_frame(failure)]
+        schema = replies.object_of(
+            what_went_wrong=_TEXT,
+            advice=_TEXT,
+            move_to_change=replies.one_of(str(number) for number in range(count, 0, -1)),
+            action=replies.action_field(list(Action)),
+            frames=None if self._fixed_hold else {"type": "integer"},
+        )
+        request = Request((Message("system", (self._rules,)), Message("user", (text, *frames))), schema)
+
+        def read(reply: dict[str, Any]) -> tuple[str, int, Move]:
+            index = replies.read_choice(reply, "move_to_change", count) - 1
+            return _lesson_text(reply), index, replies.read_move(reply, self._fixed_hold)
+
+        answer = self._caller.ask(f"lesson/{failure.last.number}", request, read)
+        if answer.value is None:
+            return None
+        lesson, index, move = answer.value
+        return Lesson(lesson, failure.chances[index].step, move, answer.call_ids)
+
+    def _render_rules(self) -> str:
+        stage, language = self._settings.parsed_stage, self._settings.language
+        if self._fixed_hold:
+            return self._prompts.render("mario/classic_rules", game=stage.game, language=language)
+        return self._prompts.render(
+            "mario/precise_rules",
+            game=stage.game,
+            language=language,
+            max_hold=MAX_HOLD,
+            jump_table=describe_jumps(stage.lost),
+        )
+
+    def _example(self, number: int, example: Example) -> tuple[str, Image]:
+        move = wording.move(example.move.action, None if self._fixed_hold else example.move.frames)
+        text = self._prompts.render("mario/example", number=number, move=move, reason=example.reason)
+        return text, Image(example.png)
+
+    def _turn_request(self, turn: Turn, frame: Image) -> Request:
+        memories = [wording.memory(memory, not self._fixed_hold) for memory in turn.recalled]
+        fatal = [wording.move(move.action, None if self._fixed_hold else move.frames) for move in turn.fatal]
+        parts: tuple[str | Image, ...]
+        if self._fixed_hold:
+            parts = (self._prompts.render("mario/classic_turn", memories=memories, fatal=fatal), frame)
+        else:
+            gap, earlier = turn.game.earlier_screen()
+            text = self._prompts.render(
+                "mario/precise_turn",
+                motion=wording.motion(turn.game.position()),
+                history=[wording.move_and_result(moment.step) for moment in turn.trail[-_HISTORY_MOVES:]],
+                memories=memories,
+                fatal=fatal,
+                gap=gap,
+            )
+            parts = (text, Image(to_png(earlier, self._settings.scale)), frame)
+        schema = replies.object_of(
+            explanation=_TEXT,
+            reason=_TEXT,
+            action=self._action_field(turn),
+            frames=None if self._fixed_hold else {"type": "integer"},
+        )
+        return Request((Message("system", (self._rules,)), Message("user", self._examples + parts)), schema)
+
+    def _action_field(self, turn: Turn) -> replies.Schema:
+        return replies.action_field(allowed_actions(turn, self._fixed_hold is not None))
+
+    def _last_frame(self, failure: Failure) -> Image:
+        return Image(to_png(failure.screen, self._settings.scale))
+
+    def _read_turn(self, reply: dict[str, Any]) -> tuple[Move, str, str]:
+        move = replies.read_move(reply, self._fixed_hold)
+        return move, replies.read_text(reply, "explanation"), replies.read_text(reply, "reason")
+
+
+class BriefModelPlayer(ModelPlayer):
+    """Plays with the brief prompts, for very small models: one frame, few words, and the action first."""
+
+    def learn(self, failure: Failure) -> Lesson | None:
+        # Such a model can't tell which move was at fault, so the place is drawn and it says what to do there.
+        step = derive_random(self._settings.seed, "lesson", failure.last.number).choice(failure.chances).step
+        language = self._settings.language
+        text = self._prompts.render(
+            "mario/brief_lesson",
+            failure=wording.FAILURES[failure.kind],
+            moves=[moment.step.action.word for moment in failure.chances],
+            language=language,
+        )
+        schema = replies.object_of(
+            what_went_wrong=replies.sentence_field(f"Mario {wording.FAILURES[failure.kind]}", 8, language),
+            advice=replies.sentence_field("Next time Mario should", 8, language),
+            action=replies.action_field([action for action in Action if action is not step.action]),
+            frames=None if self._fixed_hold else replies.brief_hold_field(),
+        )
+        answer = self._caller.ask(
+            f"lesson/{failure.last.number}",
+            Request((Message("user", (text, self._last_frame(failure))),), schema),
+            lambda reply: (_lesson_text(reply), replies.read_move(reply, self._fixed_hold)),
+        )
+        return answer.value and Lesson(answer.value[0], step, answer.value[1], answer.call_ids)
+
+    def _render_rules(self) -> str:
+        return self._prompts.render(
+            "mario/brief_rules", chooses_hold=not self._fixed_hold, language=self._settings.language
+        )
+
+    def _turn_request(self, turn: Turn, frame: Image) -> Request:
+        text = self._prompts.render(
+            "mario/brief_turn", hint=wording.hint(turn.recalled, not self._fixed_hold)
+        )
+        advised_holds = (memory.frames for memory in turn.recalled if memory.applies_now and memory.frames)
+        schema = replies.object_of(
+            action=self._action_field(turn),
+            frames=None if self._fixed_hold else replies.brief_hold_field(advised_holds),
+            explanation=replies.sentence_field("The picture shows", 10, self._settings.language),
+            reason=replies.sentence_field("Mario needs to", 7, self._settings.language),
+        )
+        return Request((Message("user", (f"{self._rules}\n", *self._examples, text, frame)),), schema)
+
+
+def _lesson_text(reply: dict[str, Any]) -> str:
+    text = f"{replies.read_text(reply, 'what_went_wrong')} {replies.read_text(reply, 'advice')}".strip()
+    if not text:
+        raise InvalidReply('"what_went_wrong" and "advice" must each be a sentence')
+    return text

@@ -1,0 +1,113 @@
+"""Check all of a play's inputs and gather them, before any file is written or any call is made."""
+
+import uuid
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Listener, Notice
+from mario_llm.base.prompts import Prompts
+from mario_llm.game.actions import Move
+from mario_llm.game.blind import canonical_blind_spec
+from mario_llm.game.examples import Example, describe_examples, pick_examples
+from mario_llm.game.moves_file import read_moves
+from mario_llm.game.protocols import PROTOCOLS
+from mario_llm.game.settings import SCORING_VERSION, PlaySettings
+from mario_llm.game.stages import parse_stage
+from mario_llm.models.specs import canonical_spec
+from mario_llm.store.run import RunWriter, create_run
+
+UNTIL_CLEAR_DECISIONS = 3000
+_PACKAGES = ("mario-llm", "gym-super-mario-bros", "nes-py", "gymnasium")
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: PlaySettings
+    prompts: dict[str, str]
+    examples: list[Example]
+    moves: list[Move]
+
+    def create_run(self, out: Path | None) -> AbstractContextManager[RunWriter]:
+        settings = self.settings
+        manifest = {
+            "kind": "play",
+            "id": uuid.uuid4().hex,
+            "scoring": SCORING_VERSION,
+            "versions": {package: version(package) for package in _PACKAGES},
+            "settings": settings.model_dump(),
+            "senses": self._senses(),
+            "examples": describe_examples(self.examples),
+            "moves": [[move.action, move.frames] for move in self.moves],
+        }
+        label = f"{settings.stage}-{settings.player_name.removesuffix('.json')}"
+        return create_run(out, label, manifest, self.prompts, tuple(example.png for example in self.examples))
+
+    def _senses(self) -> list[str]:
+        senses = list(PROTOCOLS[self.settings.protocol].senses) if self.settings.uses_model else []
+        if self.settings.prompt_style == "brief":
+            senses = senses[:1]
+        return senses + (["memory, looked up by position"] if self.settings.learns else [])
+
+
+def canonical_player(spec: str) -> str:
+    kind, _, rest = spec.strip().partition("/")
+    if kind.lower() == "blind":
+        return canonical_blind_spec(spec.strip())
+    if kind.lower() != "moves":
+        return canonical_spec(spec)
+    if not rest:
+        raise UsageError("`moves/` needs a file, as in moves/clear.json.")
+    return f"moves/{rest}"
+
+
+def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, **given: Any) -> Plan:
+    """`given` holds fields of `PlaySettings` as the user wrote them, with None for the default."""
+    given = {name: value for name, value in given.items() if value is not None}
+    model = canonical_player(given["model"])
+    given |= {"stage": str(parse_stage(given["stage"])), "model": model}
+    defaults = {
+        "scale": PROTOCOLS[PlaySettings.checked(**given).protocol].default_scale,
+        "prompt_style": "brief" if model.startswith("local/") else "full",
+        "max_decisions": UNTIL_CLEAR_DECISIONS if given.get("until_clear") else None,
+    }
+    settings = PlaySettings.checked(**defaults | given)
+    if settings.coach and not settings.learns:
+        raise UsageError("--coach needs a memory for its corrections. Add --memory FILE.")
+    if settings.base_url is not None and not settings.uses_model:
+        raise UsageError(f"{settings.player_name} calls no server, so it takes no --base-url.")
+    if model.startswith("local/") and settings.language.lower() not in ("english", "en"):
+        on_event(Notice(f"The embedded models know only English well: expect poor {settings.language}."))
+    return Plan(
+        settings,
+        _prompts(settings, prompts, on_event),
+        pick_examples(examples, settings.scale) if examples else [],
+        _moves(settings, on_event) if model.startswith("moves/") else [],
+    )
+
+
+def _prompts(settings: PlaySettings, overrides: Path | None, on_event: Listener) -> dict[str, str]:
+    """The prompts that a run with these settings can use."""
+    family = "brief" if settings.prompt_style == "brief" else settings.protocol
+    names = [f"mario/{family}_rules", f"mario/{family}_turn", "mario/example", "models/ask_again"]
+    if settings.learns:
+        lesson = "mario/brief_lesson" if family == "brief" else "mario/lesson"
+        names += [lesson, "mario/advice_subject", "memory/reflect_insights"]
+    sources = Prompts.load(overrides).sources
+    if overrides is not None and settings.uses_model:
+        bundled = Prompts.load().sources
+        if unused := [name for name in sources if sources[name] != bundled[name] and name not in names]:
+            on_event(Notice(f"This run uses {', '.join(names)}, and not your {', '.join(unused)}."))
+    return {name: sources[name] for name in names} if settings.uses_model else {}
+
+
+def _moves(settings: PlaySettings, on_event: Listener) -> list[Move]:
+    file = read_moves(Path(settings.model.removeprefix("moves/")).expanduser())
+    if file.stage not in (None, settings.stage):
+        on_event(
+            Notice(f"The moves file names stage {file.stage[:40]!r}, and this run plays {settings.stage}.")
+        )
+    return file.moves

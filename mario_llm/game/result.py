@@ -1,0 +1,134 @@
+"""The result of a play run, derived from its log."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.stages import START_X
+from mario_llm.game.steps import Ending, Step
+from mario_llm.models.caller import Usage
+from mario_llm.store.run import Run, RunWriter
+
+type Stop = Literal["decision_limit", "budget", "error", "interrupted"]
+type Outcome = Ending | Literal["moves_ended"] | Stop
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptResult:
+    outcome: Outcome
+    progress: float | None
+    x: int
+    decisions: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayResult:
+    """`outcome`, `progress` and `x` are the best attempt's, unless something stopped the run."""
+
+    run: Path
+    stage: str
+    model: str
+    protocol: str
+    labels: tuple[str, ...]
+    """What must be said beside the score, such as `zero-shot`, `blind baseline` or `with rewinds`."""
+    outcome: Outcome
+    message: str
+    """Why the run stopped, for `budget` and `error`."""
+    progress: float | None
+    """From 0 to 100; None where the stage's length is unknown."""
+    x: int
+    attempts: int
+    deaths: int
+    rewinds: int
+    decisions: int
+    calls: int
+    invalid_replies: int
+    input_tokens: int
+    output_tokens: int
+    model_seconds: float
+    cost_usd: float | None
+    """None where the price is unknown."""
+    video: Path | None
+    by_attempt: tuple[AttemptResult, ...]
+
+    @property
+    def scored(self) -> bool:
+        return self.outcome not in ("budget", "error", "interrupted")
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"run": str(self.run), "video": self.video and str(self.video)}
+
+
+def summarise(run: Run, usage: Usage, stop: Stop | None, message: str = "") -> PlayResult:
+    settings = PlaySettings.of(run)
+    best: dict[int, Step] = {}
+    last: dict[int, Step] = {}
+    deaths = rewinds = decisions = 0
+    for entry in run.entries("steps"):
+        step = Step.model_validate(entry)
+        best[step.attempt] = max(step, best.get(step.attempt, step), key=lambda step: step.rank)
+        last[step.attempt] = step
+        deaths, rewinds, decisions = deaths + (step.ending == "died"), rewinds + step.rewound, step.number
+
+    def outcome_of(step: Step) -> Outcome:
+        rewinds_on = settings.until_clear and step.ending not in ("cleared", "invalid_replies")
+        ending = None if rewinds_on else step.ending
+        return ending or (stop if stop and step.number == decisions else "moves_ended")
+
+    by_attempt = {
+        attempt: AttemptResult(
+            outcome=outcome_of(last[attempt]),
+            progress=step.progress,
+            x=step.best_x,
+            decisions=last[attempt].number - (last[attempt - 1].number if attempt > 1 else 0),
+        )
+        for attempt, step in best.items()
+    }
+    unplayed = AttemptResult(
+        outcome="moves_ended", progress=settings.parsed_stage.progress(0, False), x=START_X, decisions=0
+    )
+    top = by_attempt[max(best, key=lambda attempt: best[attempt].rank)] if best else unplayed
+    return PlayResult(
+        run=run.path,
+        stage=settings.stage,
+        model=settings.player_name,
+        protocol=settings.protocol,
+        labels=tuple(labels(run)),
+        outcome=stop or top.outcome,
+        message=message,
+        progress=top.progress,
+        x=top.x,
+        attempts=len(by_attempt),
+        deaths=deaths,
+        rewinds=rewinds,
+        decisions=decisions,
+        calls=usage.calls,
+        invalid_replies=usage.invalid_replies,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        model_seconds=round(usage.seconds, 2),
+        cost_usd=None if usage.cost_usd is None else round(usage.cost_usd, 8),
+        video=None,
+        by_attempt=tuple(by_attempt.values()),
+    )
+
+
+def store_result(run: RunWriter, result: PlayResult) -> None:
+    """Without its paths, so that the directory can be moved and shared."""
+    run.write_result({key: value for key, value in result.to_json().items() if key not in ("run", "video")})
+
+
+def stored_result(run: Run) -> PlayResult | None:
+    fields = run.result()
+    if fields is None:
+        return None
+    try:
+        return _RESULT.validate_python({**fields, "run": run.path, "video": None})
+    except (ValidationError, TypeError):
+        return None  # it can be derived again
+
+
+_RESULT = TypeAdapter(PlayResult)

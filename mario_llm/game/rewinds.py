@@ -1,0 +1,61 @@
+"""Where to go back to after a failure: the farthest checkpoint that has seldom been tried."""
+
+from dataclasses import dataclass
+
+from mario_llm.base.seeds import derive_random
+from mario_llm.game.emulator import Game, Snapshot
+from mario_llm.game.players import Moment
+
+_CELL_PIXELS = 32
+_PIXELS_LOST_PER_TRY = 48
+_PATIENCE_DECISIONS = 6
+
+
+@dataclass
+class Checkpoint:
+    snapshot: Snapshot
+    trail: tuple[Moment, ...]
+    tries: int = 0
+
+
+class Checkpoints:
+    """One checkpoint for each small cell of the stage that Mario has stood or swum in."""
+
+    def __init__(self, game: Game, seed: int) -> None:
+        self._game = game
+        self._seed = seed
+        self._cells: dict[tuple[int, int, int], Checkpoint] = {(-1, 0, 0): Checkpoint(game.start, ())}
+        self._decisions_without_news = 0
+
+    @property
+    def stalled(self) -> bool:
+        return self._decisions_without_news >= _PATIENCE_DECISIONS
+
+    def visit(self, trail: tuple[Moment, ...]) -> None:
+        """Note where the last step of the trail left Mario, alive."""
+        self._decisions_without_news += 1
+        position = trail[-1].step.after
+        if position.footing == "air":
+            return
+        cell = (position.area, position.x // _CELL_PIXELS, position.y // _CELL_PIXELS)
+        known = self._cells.get(cell)
+        if known is None:
+            self._decisions_without_news = 0
+            self._cells[cell] = Checkpoint(self._game.snapshot(), trail)
+        elif known.tries or self._game.frame < known.snapshot.frame:
+            # A checkpoint that has been tried may be doomed, and a quicker one leaves more time.
+            known.snapshot, known.trail = self._game.snapshot(), trail
+
+    def rewind(self, step_number: int) -> tuple[Moment, ...]:
+        """Restore the game, and return the trail that led there."""
+        chance = derive_random(self._seed, "rewind", step_number)
+
+        def promise(checkpoint: Checkpoint) -> float:
+            lost = _PIXELS_LOST_PER_TRY * checkpoint.tries
+            return checkpoint.snapshot.odometer.distance - lost + chance.uniform(0, _CELL_PIXELS)
+
+        checkpoint = max(self._cells.values(), key=promise)
+        checkpoint.tries += 1
+        self._decisions_without_news = 0
+        self._game.restore(checkpoint.snapshot)
+        return checkpoint.trail

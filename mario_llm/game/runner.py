@@ -1,0 +1,153 @@
+"""Play a run directory to its end, from its first step or from wherever it stopped."""
+
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from mario_llm.base.events import Listener, Notice, ignore
+from mario_llm.base.prompts import Prompts
+from mario_llm.base.text import counted
+from mario_llm.game.actions import Action, Move
+from mario_llm.game.blind import BlindPlayer
+from mario_llm.game.emulator import Game
+from mario_llm.game.episode import DecisionLimit, Episodes
+from mario_llm.game.events import Frame, Moved, Started
+from mario_llm.game.examples import stored_examples
+from mario_llm.game.learning.coaching import Coaching
+from mario_llm.game.learning.corrections import Coach
+from mario_llm.game.learning.learner import Learner, reflection_settings
+from mario_llm.game.model_player import BriefModelPlayer, ModelPlayer
+from mario_llm.game.moves_file import MovesPlayer
+from mario_llm.game.players import Player
+from mario_llm.game.protocols import PROTOCOLS
+from mario_llm.game.replay import diverged
+from mario_llm.game.result import PlayResult, Stop, store_result, summarise
+from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.steps import Step
+from mario_llm.memory.embedding import SentenceEmbedder
+from mario_llm.memory.reflection import Reflector
+from mario_llm.memory.store import MemoryStore
+from mario_llm.models.budget import Budget, BudgetReached
+from mario_llm.models.caller import Caller, Usage
+from mario_llm.models.types import Model, ProviderError
+from mario_llm.store.run import RunWriter
+
+OWN_MEMORY = "memory.db"
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Who follows a run as it is played. None of this is stored with it."""
+
+    on_event: Listener = ignore
+    watch: bool = False
+    coach: Coach | None = None
+    pause: threading.Event | None = None
+
+
+class Runner:
+    def __init__(self, run: RunWriter, model: Model | None, audience: Audience) -> None:
+        self._run = run
+        self._audience = audience
+        self._settings = settings = PlaySettings.of(run)
+        self._prompts = Prompts(run.prompts())
+        self._steps = run.journal("steps")
+        self._logged_steps = len(self._steps)
+        self._replaying = self._logged_steps > 0
+        self._caller = model and Caller(
+            model, run, self._prompts, Budget(settings.max_cost), settings.seed, audience.on_event
+        )
+        self._usage = self._caller.usage if self._caller else Usage()
+
+    def play(self) -> PlayResult:
+        """Ctrl-C is an outcome here, like the other stops."""
+        stop: Stop | None = None
+        message = ""
+        try:
+            self._play()
+        except DecisionLimit:
+            stop = "decision_limit"
+        except BudgetReached as error:
+            stop, message = "budget", str(error)
+        except ProviderError as error:
+            stop, message = "error", str(error)
+        except KeyboardInterrupt:
+            stop = "interrupted"
+        result = summarise(self._run, self._usage, stop, message)
+        store_result(self._run, result)
+        return result
+
+    def _play(self) -> None:
+        settings, on_event = self._settings, self._audience.on_event
+        with ExitStack() as stack:
+            game = stack.enter_context(Game(settings.parsed_stage, self._sees_earlier_frames()))
+            player = self._player()
+            learner = self._learner(game, player, stack) if settings.learns else None
+            self._run.clear_result()
+            on_event(Started(self._run.path, settings.stage, settings.player_name, tuple(labels(self._run))))
+            if self._replaying:
+                on_event(Notice(f"Replaying {counted(self._logged_steps, 'logged decision')}, with no call."))
+            limit = settings.max_decisions and max(settings.max_decisions, self._logged_steps)
+            episodes = Episodes(settings, game, player, learner, self._show if self._audience.watch else None)
+            for step in episodes.steps(limit):
+                self._record(step)
+
+    def _record(self, step: Step) -> None:
+        entry_id, entry = f"step/{step.number}", step.model_dump(mode="json", exclude_defaults=True)
+        self._replaying = step.number < self._logged_steps
+        if (logged := self._steps.get(entry_id)) is not None:
+            if any(logged[field] != entry[field] for field in ("parent", "buttons", "after")):
+                raise diverged(step.number)
+            return
+        self._steps.append(entry_id, entry)
+        self._audience.on_event(
+            Moved(
+                step=step.number,
+                attempt=step.attempt,
+                rewound=step.rewound,
+                action=step.action.word,
+                frames=step.frames,
+                explanation=step.explanation,
+                reason=step.reason,
+                invalid=step.invalid,
+                recalled=tuple(memory.text for memory in step.recalled if memory.applies_now),
+                progress=step.progress,
+                x=step.after.x,
+                ending=step.ending,
+                calls=self._usage.calls,
+                cost_usd=self._usage.cost_usd,
+            )
+        )
+
+    def _show(self, game: Game) -> None:
+        if not self._replaying:
+            self._audience.on_event(Frame(game.screen()))
+
+    def _sees_earlier_frames(self) -> bool:
+        return "earlier frame" in self._run.manifest["senses"]
+
+    def _player(self) -> Player:
+        settings = self._settings
+        if self._caller:
+            kind = BriefModelPlayer if settings.prompt_style == "brief" else ModelPlayer
+            return kind(settings, self._caller, self._prompts, stored_examples(self._run))
+        if settings.model.startswith("blind/"):
+            return BlindPlayer(settings.model, PROTOCOLS[settings.protocol], settings.seed)
+        return MovesPlayer([Move(Action(action), frames) for action, frames in self._run.manifest["moves"]])
+
+    def _learner(self, game: Game, player: Player, stack: ExitStack) -> Learner:
+        settings, run, audience = self._settings, self._run, self._audience
+        path = run.path / OWN_MEMORY if settings.memory is None else Path(settings.memory)
+        embedder = SentenceEmbedder(audience.on_event)
+        store = stack.enter_context(MemoryStore(path, create=not self._logged_steps, embedder=embedder))
+        store.require_writable()
+        journal = run.journal("memory")
+        reflector, subject, coaching = None, "", None
+        if self._caller:
+            how = reflection_settings(brief=settings.prompt_style == "brief")
+            reflector = Reflector(store, self._caller, self._prompts, journal, how)
+            subject = self._prompts.render("mario/advice_subject", game=game.stage.game)
+        if settings.coach:
+            coaching = Coaching(game, journal, audience.coach, audience.pause, self._logged_steps)
+        return Learner(settings, game, player, store, run, reflector, subject, coaching, audience.on_event)
