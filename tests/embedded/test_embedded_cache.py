@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 from mario_llm.base.errors import UsageError
