@@ -152,8 +152,8 @@ class BriefModelPlayer(ModelPlayer):
             language=language,
         )
         schema = replies.object_of(
-            what_went_wrong=replies.sentence_field(f"Mario {wording.FAILURES[failure.kind]}", 8, language),
-            advice=replies.sentence_field("Next time Mario should", 8, language),
+            what_went_wrong=replies.sentence_field(f"Mario {wording.FAILURES[failure.kind]}", 14, language),
+            advice=replies.sentence_field("Next time Mario must", 14, language),
             action=replies.action_field([action for action in Action if action is not step.action]),
             frames=None if self._fixed_hold else replies.brief_hold_field(),
         )
@@ -165,20 +165,21 @@ class BriefModelPlayer(ModelPlayer):
         return answer.value and Lesson(answer.value[0], step, answer.value[1], answer.call_ids)
 
     def _render_rules(self) -> str:
-        return self._prompts.render(
-            "mario/brief_rules", chooses_hold=not self._fixed_hold, language=self._settings.language
-        )
+        return self._prompts.render("mario/brief_rules", language=self._settings.language)
 
     def _turn_request(self, turn: Turn, frame: Image) -> Request:
         text = self._prompts.render(
-            "mario/brief_turn", hint=wording.hint(turn.recalled, not self._fixed_hold)
+            "mario/brief_turn",
+            hint=wording.hint(turn.recalled, not self._fixed_hold),
+            advice=[memory.text for memory in turn.recalled if memory.kind == "advice"],
+            chooses_hold=not self._fixed_hold,
         )
         advised_holds = (memory.frames for memory in turn.recalled if memory.applies_now and memory.frames)
         schema = replies.object_of(
             action=self._action_field(turn),
             frames=None if self._fixed_hold else replies.brief_hold_field(advised_holds),
-            explanation=replies.sentence_field("The picture shows", 10, self._settings.language),
-            reason=replies.sentence_field("Mario needs to", 7, self._settings.language),
+            explanation=replies.sentence_field("Next to Mario there is", 14, self._settings.language),
+            reason=replies.sentence_field("Mario must", 14, self._settings.language),
         )
         return Request((Message("user", (f"{self._rules}\n", *self._examples, text, frame)),), schema)
 

@@ -48,7 +48,7 @@ def sentence_field(opening: str, most_words: int, language: str) -> Schema:
         return {"type": "string", "pattern": f"^マリオは[ぁ-んァ-ヶー一-龥、]{{4,{2 * most_words}}}。$"}
     if language.lower() not in ("english", "en"):
         return {"type": "string", "maxLength": 10 * most_words}
-    return {"type": "string", "pattern": f"^{opening}( [A-Za-z]{{1,12}}){{2,{most_words}}}\\.$"}
+    return {"type": "string", "pattern": f"^{opening}( [A-Za-z]{{1,14}},?){{1,{most_words}}}\\.$"}
 
 
 def read_move(reply: dict[str, Any], fixed_hold: int | None) -> Move:

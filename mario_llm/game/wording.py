@@ -44,7 +44,7 @@ def memory(recalled: Recalled, with_hold: bool) -> str:
 
 def hint(memories: Sequence[Recalled], with_hold: bool) -> str:
     """The one thing to do now. A small model follows "press X", and ignores "later" and "do not"."""
-    best = next((memory for memory in memories if memory.applies_now), None)
+    best = next((memory for memory in memories if memory.applies_now and memory.kind != "advice"), None)
     if best is None:
         return ""
     if best.action is None:

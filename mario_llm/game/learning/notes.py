@@ -76,7 +76,7 @@ class Details(BaseModel):
 
     @property
     def slot(self) -> str | None:
-        return self.place and f"{self.place.area}/{self.place.x}/{self.place.y}"
+        return f"{self.place.area}/{self.place.x}/{self.place.y}" if self.place else None
 
 
 def draft(
@@ -99,7 +99,7 @@ def draft(
         kind=kind,
         text=text,
         key=None if details.place else when or text,
-        topic=details.place and details.place.stage,
+        topic=details.place.stage if details.place else None,
         slot=slot,
         importance=importance
         if importance is not None
