@@ -81,8 +81,9 @@ def record(folder: Path, stage: str) -> Run:
 
 def bare_emulator(stage: str, steps: list[Step]) -> None:
     env = JoypadSpace(gym_super_mario_bros.make(parse_stage(stage).gymnasium_id), SIMPLE_MOVEMENT)
-    env.reset()
     for step in steps:
+        if step.parent == 0:
+            env.reset()
         for action, frames in step.buttons:
             for _ in range(frames):
                 env.step(int(action))

@@ -5,7 +5,7 @@ import random
 from mario_llm.base.errors import UsageError, did_you_mean
 from mario_llm.base.seeds import derive_random
 from mario_llm.game.actions import Action, Move
-from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions
+from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions, least_explored
 from mario_llm.game.protocols import MAX_HOLD, Protocol
 from mario_llm.game.wording import FAILURES
 
@@ -35,25 +35,25 @@ class BlindPlayer:
             if memory.applies_now and memory.action is not None:
                 move = Move(memory.action, self._fixed_hold or memory.frames or _RUN.frames)
                 return Decision(move, reason=f"Follows a {memory.kind}.")
-        return Decision(self._own_move(turn))
+        habit, actions = self._habit(turn), allowed_actions(turn, self._fixed_hold is not None)
+        if habit is not None and habit.action in actions:
+            return Decision(habit)
+        return Decision(self._any_move(actions, derive_random(self._seed, "move", turn.number)))
 
     def learn(self, failure: Failure) -> Lesson:
         chance = derive_random(self._seed, "lesson", failure.last.number)
-        step = chance.choice(failure.chances).step
+        step = least_explored(failure, chance)
         # Another hold makes another jump, but running for longer mends nothing.
         others = [a for a in Action if a is not step.action or (a.jumps and not self._fixed_hold)]
         move = self._any_move(others, chance)
         return Lesson(f"Mario {FAILURES[failure.kind]} after here. A blind guess: {move}.", step, move)
 
-    def _own_move(self, turn: Turn) -> Move:
+    def _habit(self, turn: Turn) -> Move | None:
         if self._spec == "blind/run":
             return Move(_RUN.action, self._fixed_hold or _RUN.frames)
         if self._spec == "blind/hop" and self._fixed_hold:
             return Move(_CLASSIC_HOP[turn.index_in_attempt % len(_CLASSIC_HOP)], self._fixed_hold)
-        if self._spec == "blind/hop":
-            return _HOP[turn.index_in_attempt % len(_HOP)]
-        actions = allowed_actions(turn, self._fixed_hold is not None)
-        return self._any_move(actions, derive_random(self._seed, "move", turn.number))
+        return _HOP[turn.index_in_attempt % len(_HOP)] if self._spec == "blind/hop" else None
 
     def _any_move(self, actions: list[Action], chance: random.Random) -> Move:
         return Move(chance.choice(actions), self._fixed_hold or chance.randint(1, MAX_HOLD))

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 
+from mario_llm.base.seeds import derive_random
 from mario_llm.game.actions import Action, Move
 from mario_llm.game.emulator import Game
 from mario_llm.game.protocols import STUCK_FRAMES
@@ -36,6 +37,14 @@ def _whole_jump(game: Game, move: Move) -> Iterator[Action]:
         if not in_air and (left_ground or frame >= move.frames):
             return
         left_ground, was_on_spring = left_ground or in_air, game.on_spring
+
+
+def sticky(game: Game, actions: Iterator[Action], chance: float, seed: int) -> Iterator[Action]:
+    """Buttons that sometimes lag a frame, on the same frames for every player with this seed."""
+    for action in actions:
+        releases_jump = game.held.jumps and not action.jumps
+        sticks = action is not game.held and derive_random(seed, game.frame).random() < chance
+        yield game.held if sticks and not releases_jump else action
 
 
 def is_stuck(game: Game) -> bool:

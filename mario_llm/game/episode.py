@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from mario_llm.base.seeds import derive_seed
 from mario_llm.game import controller
 from mario_llm.game.emulator import Game
 from mario_llm.game.learning.learner import Learner, Recollection
@@ -54,8 +55,8 @@ class Episodes:
             if limit is not None and self._decisions >= limit:
                 raise DecisionLimit
             number = self._decisions + 1
-            memories = learner.recall(number, attempt, trail) if learner else Recollection()
-            turn = Turn(number, self._decisions - first, game, trail, memories.recalled, memories.fatal)
+            memories = learner.recall(number, attempt, trail, rewound) if learner else Recollection()
+            turn = Turn(number, self._decisions - first, game, trail, memories.recalled, memories.tried)
             decision = self._player.decide(turn)
             if decision is None:
                 return
@@ -78,6 +79,9 @@ class Episodes:
         before = game.position()
         whole_jumps = self._whole_jumps and not decision.invalid
         actions = controller.precise(game, move, stop_at) if whole_jumps else controller.held(move)
+        if self._settings.sticky and not self._presses_exactly:
+            seed = derive_seed(self._settings.seed, "sticky", attempt)
+            actions = controller.sticky(game, actions, self._settings.sticky, seed)
         buttons = controller.press_all(game, actions, not self._presses_exactly, self._after_frame)
         self._decisions += 1
         self._invalid_in_a_row = self._invalid_in_a_row + 1 if decision.invalid else 0

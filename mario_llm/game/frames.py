@@ -22,6 +22,10 @@ def to_png(screen: Screen, scale: float) -> bytes:
     return buffer.getvalue()
 
 
+def blank_like(screen: Screen) -> Screen:
+    return np.full_like(screen, 128)
+
+
 def _with_palette(screen: Screen) -> Image.Image:
     """The NES shows few colours at once. As a palette they encode several times faster and smaller."""
     pixels = cv2.cvtColor(screen, cv2.COLOR_RGB2RGBA).view(np.uint32).ravel()

@@ -1,16 +1,18 @@
 """A model at the controller: build its prompts, and read its answers."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.seeds import derive_random
 from mario_llm.game import replies, wording
 from mario_llm.game.actions import Action, Move
+from mario_llm.game.emulator import Screen
 from mario_llm.game.examples import Example
-from mario_llm.game.frames import to_png
+from mario_llm.game.frames import blank_like, to_png
 from mario_llm.game.jump_table import describe_jumps
-from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions
+from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions, least_explored
 from mario_llm.game.protocols import INVALID_HOLD, MAX_HOLD, PROTOCOLS
 from mario_llm.game.settings import PlaySettings
 from mario_llm.models.caller import Caller
@@ -37,7 +39,7 @@ class ModelPlayer:
         )
 
     def decide(self, turn: Turn) -> Decision:
-        png = to_png(turn.game.screen(), self._settings.scale)
+        png = self._picture(turn.game.screen()).png
         answer = self._caller.ask(
             f"step/{turn.number}", self._turn_request(turn, Image(png)), self._read_turn
         )
@@ -65,7 +67,9 @@ class ModelPlayer:
             max_hold=0 if self._fixed_hold else MAX_HOLD,
             language=self._settings.language,
         )
-        frames = [Image(moment.png) for moment in failure.chances if moment.png] + [self._last_frame(failure)]
+        frames = [Image(moment.png) for moment in failure.chances if moment.png] + [
+            self._picture(failure.screen)
+        ]
         schema = replies.object_of(
             what_went_wrong=_TEXT,
             advice=_TEXT,
@@ -104,10 +108,12 @@ class ModelPlayer:
 
     def _turn_request(self, turn: Turn, frame: Image) -> Request:
         memories = [wording.memory(memory, not self._fixed_hold) for memory in turn.recalled]
-        fatal = [wording.move(move.action, None if self._fixed_hold else move.frames) for move in turn.fatal]
+        tried = [
+            wording.move(m.action, None if self._fixed_hold else m.frames) for m in dict.fromkeys(turn.tried)
+        ]
         parts: tuple[str | Image, ...]
         if self._fixed_hold:
-            parts = (self._prompts.render("mario/classic_turn", memories=memories, fatal=fatal), frame)
+            parts = (self._prompts.render("mario/classic_turn", memories=memories, tried=tried), frame)
         else:
             gap, earlier = turn.game.earlier_screen()
             text = self._prompts.render(
@@ -115,10 +121,10 @@ class ModelPlayer:
                 motion=wording.motion(turn.game.position()),
                 history=[wording.move_and_result(moment.step) for moment in turn.trail[-_HISTORY_MOVES:]],
                 memories=memories,
-                fatal=fatal,
+                tried=tried,
                 gap=gap,
             )
-            parts = (text, Image(to_png(earlier, self._settings.scale)), frame)
+            parts = (text, self._picture(earlier), frame)
         schema = replies.object_of(
             explanation=_TEXT,
             reason=_TEXT,
@@ -130,8 +136,8 @@ class ModelPlayer:
     def _action_field(self, turn: Turn) -> replies.Schema:
         return replies.action_field(allowed_actions(turn, self._fixed_hold is not None))
 
-    def _last_frame(self, failure: Failure) -> Image:
-        return Image(to_png(failure.screen, self._settings.scale))
+    def _picture(self, screen: Screen) -> Image:
+        return Image(to_png(blank_like(screen) if self._settings.blank else screen, self._settings.scale))
 
     def _read_turn(self, reply: dict[str, Any]) -> tuple[Move, str, str]:
         move = replies.read_move(reply, self._fixed_hold)
@@ -143,23 +149,24 @@ class BriefModelPlayer(ModelPlayer):
 
     def learn(self, failure: Failure) -> Lesson | None:
         # Such a model can't tell which move was at fault, so the place is drawn and it says what to do there.
-        step = derive_random(self._settings.seed, "lesson", failure.last.number).choice(failure.chances).step
+        step = least_explored(failure, derive_random(self._settings.seed, "lesson", failure.last.number))
+        tried = {step.action, *(memory.action for memory in step.recalled if memory.failed)}
         language = self._settings.language
         text = self._prompts.render(
             "mario/brief_lesson",
             failure=wording.FAILURES[failure.kind],
-            moves=[moment.step.action.word for moment in failure.chances],
+            moves=[word for word, _ in groupby(moment.step.action.word for moment in failure.chances)],
             language=language,
         )
         schema = replies.object_of(
             what_went_wrong=replies.sentence_field(f"Mario {wording.FAILURES[failure.kind]}", 14, language),
             advice=replies.sentence_field("Next time Mario must", 14, language),
-            action=replies.action_field([action for action in Action if action is not step.action]),
+            action=replies.action_field([action for action in Action if action not in tried]),
             frames=None if self._fixed_hold else replies.brief_hold_field(),
         )
         answer = self._caller.ask(
             f"lesson/{failure.last.number}",
-            Request((Message("user", (text, self._last_frame(failure))),), schema),
+            Request((Message("user", (text, self._picture(failure.screen))),), schema),
             lambda reply: (_lesson_text(reply), replies.read_move(reply, self._fixed_hold)),
         )
         return answer.value and Lesson(answer.value[0], step, answer.value[1], answer.call_ids)

@@ -1,5 +1,7 @@
 """What the episode loop asks of a player, whether a model, a baseline or a file of moves."""
 
+import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -7,6 +9,8 @@ from typing import Literal, Protocol
 from mario_llm.game.actions import Action, Move
 from mario_llm.game.emulator import Game, Screen
 from mario_llm.game.steps import Recalled, Step
+
+_JUMP_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Turn:
     trail: Sequence[Moment]
     """The last few steps on the way here."""
     recalled: Sequence[Recalled]
-    fatal: Sequence[Move]
-    """Moves that ended an earlier try from this very state."""
+    tried: Sequence[Move]
+    """Moves that led to a failure from this very state, once for each time."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +69,23 @@ class Player(Protocol):
 
 
 def allowed_actions(turn: Turn, holds_are_fixed: bool) -> list[Action]:
-    """All but those known to be fatal here. A jump gets a second try, since its hold changes it so much."""
+    """All but those tried here in vain. A jump gets more tries, since its hold changes it so much."""
     advised = {memory.action for memory in turn.recalled if memory.applies_now}
+    tries = Counter(move.action for move in turn.tried)
+    return [
+        action
+        for action in Action
+        if action in advised or tries[action] < (_JUMP_TRIES if action.jumps and not holds_are_fixed else 1)
+    ] or list(Action)
 
-    def is_fatal(action: Action) -> bool:
-        holds = {move.frames for move in turn.fatal if move.action is action}
-        return len(holds) >= (2 if action.jumps and not holds_are_fixed else 1)
 
-    return [action for action in Action if action in advised or not is_fatal(action)] or list(Action)
+def least_explored(failure: Failure, chance: random.Random) -> Step:
+    """Where to put a lesson, for a player that can't tell which move was at fault."""
+
+    def lessons_seen(moment: Moment) -> int:
+        return sum(memory.ahead == 0 for memory in moment.step.recalled)
+
+    fewest = min(map(lessons_seen, failure.chances))
+    steps = [moment.step for moment in failure.chances if lessons_seen(moment) == fewest]
+    # The later a move, the likelier it is to be the cause.
+    return chance.choices(steps, [2**place for place in range(len(steps))])[0]

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from mario_llm.base.seeds import derive_random
 from mario_llm.game.emulator import Game, Snapshot
 from mario_llm.game.players import Moment
+from mario_llm.game.steps import Step
 
 _CELL_PIXELS = 32
 _PIXELS_LOST_PER_TRY = 48
 _PATIENCE_DECISIONS = 6
+_PUSH_FRAMES = 8
 
 
 @dataclass
@@ -34,6 +36,9 @@ class Checkpoints:
     def visit(self, trail: tuple[Moment, ...]) -> None:
         """Note where the last step of the trail left Mario, alive."""
         self._decisions_without_news += 1
+        if len(trail) > 1 and all(_is_blocked(moment.step) for moment in trail[-2:]):
+            self._decisions_without_news = _PATIENCE_DECISIONS
+            return
         position = trail[-1].step.after
         if position.footing == "air":
             return
@@ -59,3 +64,9 @@ class Checkpoints:
         self._decisions_without_news = 0
         self._game.restore(checkpoint.snapshot)
         return checkpoint.trail
+
+
+def _is_blocked(step: Step) -> bool:
+    """Whether Mario pushed against a wall."""
+    pushed = "right" in step.action.buttons and step.length >= _PUSH_FRAMES
+    return pushed and abs(step.after.x - step.before.x) <= 1 and step.after.y == step.before.y

@@ -38,6 +38,10 @@ class PlaySettings(BaseModel):
     attempts: int = Field(default=1, ge=1)
     until_clear: bool = False
     coach: bool = False
+    sticky: float = Field(default=0, ge=0, lt=1)
+    """The chance that a frame repeats the buttons of the one before. Only `compare` sets this and `blank`."""
+    blank: bool = False
+    """Send a grey picture in place of each frame."""
 
     @field_validator("protocol", "prompt_style", "effort", mode="before")
     @classmethod
@@ -105,6 +109,7 @@ def labels(run: Run) -> list[str]:
         "recorded moves": settings.model.startswith("moves/"),
         "with rewinds": settings.until_clear,
         "with lessons": settings.learns and not settings.model.startswith("moves/"),
+        "blank picture": settings.blank,
         "coached": settings.coach,
         "few-shot": bool(run.manifest.get("examples")),
     }

@@ -15,7 +15,7 @@ from mario_llm.game.events import Learned
 from mario_llm.game.learning.coaching import Coaching
 from mario_llm.game.learning.corrections import store_correction
 from mario_llm.game.learning.notes import FIRST_WEIGHT, MAX_WEIGHT, OWNER, Details, Kind, Place, draft
-from mario_llm.game.learning.recall import CLOCK, Recall, followed
+from mario_llm.game.learning.recall import CLOCK, FAILED_BELOW_WEIGHT, Recall, followed
 from mario_llm.game.players import Failure, Moment, Player
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled, Step, Taught
@@ -35,7 +35,7 @@ _MOST_CHANCES = 4
 @dataclass(frozen=True)
 class Recollection:
     recalled: Sequence[Recalled] = ()
-    fatal: Sequence[Move] = ()
+    tried: Sequence[Move] = ()
     stop_at: int | None = None
     """The x of the next remembered place, at which the player should get a turn."""
 
@@ -74,9 +74,10 @@ class Learner:
         self._now = 0
         self._state = b""
         self._fatal: dict[bytes, list[Move]] = defaultdict(list)
+        self._made: dict[bytes, list[Move]] = defaultdict(list)
         self._on_trial: dict[int, Recalled] = {}
 
-    def recall(self, number: int, attempt: int, trail: Sequence[Moment]) -> Recollection:
+    def recall(self, number: int, attempt: int, trail: Sequence[Moment], rewound: bool) -> Recollection:
         if attempt != self._attempt:
             self._attempt, self._now = attempt, self.store.advance(self._operation("attempt", attempt), CLOCK)
         position = self.game.position()
@@ -94,16 +95,23 @@ class Learner:
         if advice := [memory.id for memory in recalled if memory.kind == "advice"]:
             self.store.mark_recalled(self._operation("recalled", number), advice, self._now)
         self._state = self.game.fingerprint()
+        # The game is rewound to a state only because every move made from it so far has led to a failure.
+        tried = tuple((self._made if rewound else self._fatal).get(self._state, ()))
+        recalled = [
+            memory.model_copy(update={"failed": True}) if _was_tried(memory, tried) else memory
+            for memory in recalled
+        ]
         stops = [position.x + memory.ahead for memory in recalled if memory.ahead]
-        return Recollection(recalled, tuple(self._fatal.get(self._state, ())), min(stops, default=None))
+        return Recollection(recalled, tried, min(stops, default=None))
 
     def review(self, trail: Sequence[Moment], stalled: bool) -> None:
         """After each step. `stalled` says that the game is about to be rewound for want of new ground."""
         step = trail[-1].step
         self._on_trial |= {memory.id: memory for memory in followed(step) if memory.kind == "lesson"}
         kind = _failure_kind(trail, stalled)
-        if kind == "died" and (move := Move(step.action, step.frames)) not in self._fatal[self._state]:
-            self._fatal[self._state].append(move)
+        self._made[self._state].append(Move(step.action, step.frames))
+        if kind == "died":
+            self._fatal[self._state].append(Move(step.action, step.frames))
         self._weigh(step, failed=kind is not None)
         if step.ending or stalled:
             self._on_trial.clear()
@@ -141,9 +149,16 @@ class Learner:
             danger_x=danger_x,
             by=self.settings.player_name,
         )
-        self.store.add(
+        added = self.store.add(
             self._operation("lesson", number), draft("lesson", lesson.text, details, now=self._now)
         )
+        if added.repeated:
+            # Said again, a lesson that had failed gets another try.
+            self.store.update(
+                self._operation("revive", number),
+                added.id,
+                lambda record: Change(importance=max(record.importance, FAILED_BELOW_WEIGHT)),
+            )
         self._log("lesson", failure.last, [lesson.text], lesson.calls)
         if self.reflector and self.reflector.is_due(f"reflection/{number}"):
             reflection = self.reflector.think(
@@ -169,12 +184,17 @@ class Learner:
         return "/".join(map(str, (self.run.manifest["id"], *names)))
 
 
+def _was_tried(memory: Recalled, tried: Sequence[Move]) -> bool:
+    is_lesson_for_here = memory.kind == "lesson" and memory.ahead == 0
+    return is_lesson_for_here and any((m.action, m.frames) == (memory.action, memory.frames) for m in tried)
+
+
 def _failure_kind(trail: Sequence[Moment], stalled: bool) -> Literal["died", "stuck", "timed_out"] | None:
     last = trail[-1].step
     if last.ending in ("died", "stuck", "timed_out"):
         return last.ending
     # Crossing known ground again after a rewind stalls the search too, but holds nothing to learn.
-    recent = [moment.step.before.distance for moment in trail[-3:]]
+    recent = [moment.step.before.distance for moment in trail[-2:]]
     is_blocked = last.after.distance - min(recent) <= _PAST_DANGER_PIXELS
     return "stuck" if stalled and is_blocked and not last.ending else None
 

@@ -18,6 +18,7 @@ FAILED_BELOW_WEIGHT = 3.0
 _AHEAD_PIXELS = 176
 _EARLY_PIXELS = 6
 _LATE_PIXELS = 24
+_LATEST_LESSON_PIXELS = 48
 _OVERSHOOT_PIXELS = 192
 _LESSON_HEIGHT_PIXELS = 24
 _MOST_CORRECTIONS = 8
@@ -100,8 +101,9 @@ def _ahead(
     if record.kind == "correction":
         jumped_over = last is not None and last.before.x < place.x - _EARLY_PIXELS
         return 0 if jumped_over or -to_go <= _LATE_PIXELS else None
-    before_danger = position.x <= max(place.x + _LATE_PIXELS, danger_x or 0)
-    return 0 if before_danger and abs(place.y - position.y) <= _LESSON_HEIGHT_PIXELS else None
+    latest_x = min(max(place.x + _LATE_PIXELS, danger_x or 0), place.x + _LATEST_LESSON_PIXELS)
+    can_act = position.footing != "air" and abs(place.y - position.y) <= _LESSON_HEIGHT_PIXELS
+    return 0 if can_act and position.x <= latest_x else None
 
 
 def _recalled(record: Record, details: Details, ahead: int | None, scores: dict[str, float]) -> Recalled:

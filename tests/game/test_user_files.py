@@ -1,0 +1,85 @@
+import pytest
+
+import mario_llm
+from mario_llm import UsageError
+from mario_llm.base.prompts import Prompts
+from mario_llm.game.actions import Action, Move
+from mario_llm.game.moves_file import read_moves
+from tests.support.loopback import Loopback
+from tests.support.mario import by_picture, play_with
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_moves_as_people_save_them(encoding, tmp_path):
+    (tmp_path / "m.json").write_bytes(
+        '\r\n{"Moves": [["Right A", "8"],\r\n\r\n[6, 2.0]]}\r\n'.encode(encoding)
+    )
+    assert read_moves(tmp_path / "m.json").moves == [Move(Action.JUMP_RIGHT, 8), Move(Action.LEFT, 2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not valid JSON"),
+        (b"\xff\x00\x80", "not UTF-8"),
+        (b"[[1, 2]]", 'no "moves" list'),
+        (b'{"moves": [[1, 2], [9, 2]]}', "Move 2 .* unknown action 9"),
+        (b'{"moves": [[1, -2]]}', "-2 frames"),
+        (b'{"moves": [[1, 1e999]]}', "Infinity frames"),
+        (b'{"moves": [[1]]}', "must be a pair"),
+        (b" " * 5_000_001, "limit of 5 MB"),
+    ],
+    ids=range(8),
+)
+def test_a_broken_moves_file_is_named(content, message, tmp_path):
+    (tmp_path / "m.json").write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        mario_llm.play(model=f"moves/{tmp_path / 'm.json'}", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", ["precise_turn.md", "mario/Precise_Turn.MD", "precise_turn.md.txt"])
+def test_an_override_is_used_and_kept_for_resume(name, tmp_path):
+    file = tmp_path / "prompts" / name
+    file.parent.mkdir(parents=True)
+    file.write_bytes("\ufeff私の指示\r\n{{ gap }} frames\r\n".encode())
+    with Loopback(by_picture) as server:
+        play_with(server, tmp_path / "run", prompts=tmp_path / "prompts", max_decisions=1)
+        file.unlink()
+        mario_llm.resume(tmp_path / "run", max_decisions=2)
+    assert server.calls[1].text.endswith("\n私の指示\n4 frames")
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "message"),
+    [
+        ("precise_trun.md", "a", "Did you mean 'precise_turn.md'"),
+        ("lesson.md", "{% if tried %}{{ speed }}{% endif %}", "unknown variable 'speed'"),
+        ("lesson.md", "a\n{% if %}", "broken at line 2"),
+        ("lesson.md", "{{ tried[0] }}", "broken"),
+        ("lesson.md", "{{ language.__class__.__mro__ }}", "unsafe"),
+        ("lesson.md", " \n", "is empty"),
+        ("notes.pdf", "a", "holds no prompt file"),
+    ],
+)
+def test_a_broken_prompt_is_refused_before_any_call(name, source, message, tmp_path):
+    (tmp_path / name).write_text(source, encoding="utf-8")
+    with Loopback(by_picture) as server, pytest.raises(UsageError, match=message):
+        play_with(server, tmp_path / "run", prompts=tmp_path)
+    assert not server.calls
+
+
+def test_an_override_that_the_run_would_not_use_is_pointed_out(tmp_path):
+    (tmp_path / "classic_rules.md").write_text("Mine.", encoding="utf-8")
+    events = []
+    with Loopback(by_picture) as server:
+        play_with(server, tmp_path / "run", prompts=tmp_path, max_decisions=1, on_event=events.append)
+    assert "not your mario/classic_rules" in events[0].text
+
+
+def test_every_bundled_prompt_passes_as_its_own_override(tmp_path):
+    sources = Prompts.load().sources
+    for name, source in sources.items():
+        (tmp_path / f"{name.rpartition('/')[2]}.md").write_text(source, encoding="utf-8")
+    assert len(list(tmp_path.iterdir())) == len(sources)
+    assert Prompts.load(tmp_path).sources == sources
