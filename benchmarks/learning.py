@@ -38,9 +38,8 @@ def until_clear(out: Path, model: str, stages: list[str], seeds: list[int], limi
             )
     decisions = [result.decisions for result in results]
     clears = sum(result.outcome == "cleared" for result in results)
-    print(
-        f"{clears} of {len(results)} cleared; decisions: median {statistics.median(decisions)}, most {max(decisions)}"
-    )
+    median = statistics.median(decisions)
+    print(f"{clears} of {len(results)} cleared; decisions: median {median}, most {max(decisions)}")
 
 
 def curve(folder: Path, model: str, seed: int, memory: Path | None) -> list[float]:

@@ -39,6 +39,10 @@ def brief_hold_field(advised: Iterable[int] = ()) -> Schema:
     return {"type": "integer", "enum": list(dict.fromkeys((*BRIEF_HOLDS, *advised)))}
 
 
+def is_english(language: str) -> bool:
+    return language.lower() in ("english", "en")
+
+
 def sentence_field(opening: str, most_words: int, language: str) -> Schema:
     """Given its first words, a small model goes on with them and doesn't copy its instructions.
 
@@ -46,9 +50,9 @@ def sentence_field(opening: str, most_words: int, language: str) -> Schema:
     """
     if language.lower() in ("japanese", "日本語", "ja"):
         return {"type": "string", "pattern": f"^マリオは[ぁ-んァ-ヶー一-龥、]{{4,{2 * most_words}}}。$"}
-    if language.lower() not in ("english", "en"):
+    if not is_english(language):
         return {"type": "string", "maxLength": 10 * most_words}
-    return {"type": "string", "pattern": f"^{opening}( [A-Za-z]{{1,14}},?){{1,{most_words}}}\\.$"}
+    return {"type": "string", "pattern": f"^{opening}(,? [A-Za-z]{{1,14}}){{1,{most_words}}}\\.$"}
 
 
 def read_move(reply: dict[str, Any], fixed_hold: int | None) -> Move:

@@ -145,7 +145,7 @@ class Runner:
         journal = run.journal("memory")
         reflector, subject, coaching = None, "", None
         if self._caller:
-            how = reflection_settings(brief=settings.prompt_style == "brief")
+            how = reflection_settings(settings)
             reflector = Reflector(store, self._caller, self._prompts, journal, how)
             subject = self._prompts.render("mario/advice_subject", game=game.stage.game)
         if settings.coach:

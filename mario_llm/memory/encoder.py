@@ -8,20 +8,19 @@ import numpy as np
 from mario_llm.base.events import Listener
 from mario_llm.memory.unigram import END, START, Unigram, convert_vocabulary
 from mario_llm.models.embedded.cache import converted_folder
-from mario_llm.models.embedded.graph import Graph, writing_graph
+from mario_llm.models.embedded.graph import Graph, Quantized, writing_graph
 from mario_llm.models.embedded.session import open_session
 from mario_llm.models.embedded.weights import EmbeddingTable, Floats, Weights
 
 _SOURCES = ("tokenizer.json", "model.safetensors")
 _DOWNLOAD_BYTES = 480_000_000
-_CONVERSION_VERSION = 1
+_CONVERSION_VERSION = 2
 _GRAPH, _TABLE, _VOCABULARY = "encoder.onnx", "embeddings.f16", "vocabulary.json"
 _LAYERS = 12
 _HEADS = 12
 _WIDTH = 384
 _EPSILON = 1e-12
 _MAX_TOKENS = 128
-_BLOCK_SIZE = 128
 
 
 class Encoder:
@@ -53,8 +52,8 @@ def _convert(sources: Mapping[str, Path], folder: Path, on_progress: Callable[[f
 
 
 def _build(graph: Graph, weights: Weights) -> None:
-    def linear(value: str, name: str) -> str:
-        return graph.linear(value, weights[f"{name}.weight"], weights[f"{name}.bias"], _BLOCK_SIZE)
+    def linear(value: str | Quantized, name: str) -> str:
+        return graph.rotated_linear(value, weights[f"{name}.weight"], weights[f"{name}.bias"])
 
     def add_and_normalize(value: str, other: str, name: str) -> str:
         scale, bias = weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"]
@@ -69,7 +68,8 @@ def _build(graph: Graph, weights: Weights) -> None:
     hidden = add_and_normalize(tokens, graph.node("Gather", places + first_segment, positions), "embeddings")
     for index in range(_LAYERS):
         layer = f"encoder.layer.{index}"
-        projections = [linear(hidden, f"{layer}.attention.self.{part}") for part in ("query", "key", "value")]
+        shared = graph.quantize(hidden)
+        projections = [linear(shared, f"{layer}.attention.self.{part}") for part in ("query", "key", "value")]
         attended = graph.fused("MultiHeadAttention", *projections, num_heads=_HEADS)
         output = f"{layer}.attention.output"
         hidden = add_and_normalize(hidden, linear(attended, f"{output}.dense"), output)

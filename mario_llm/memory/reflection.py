@@ -44,6 +44,8 @@ class ReflectionSettings:
     """Ask for each insight's importance. Otherwise it is the mean of its evidence's."""
     bounded: bool = False
     """Limit lengths in the schema. An embedded model needs that, and some providers refuse it."""
+    opening: str = ""
+    """With `bounded`, the first words of each insight. A small model otherwise copies a memory."""
 
     def __post_init__(self) -> None:
         if min(self.recent, self.insights) < 1 or min(self.questions, self.retrieved) < 0:
@@ -214,7 +216,12 @@ class Reflector:
             "rated": settings.rated,
         }
         schema = replies.insights_schema(
-            settings.insights, len(evidence), settings.situations, settings.rated, settings.bounded
+            settings.insights,
+            len(evidence),
+            settings.situations,
+            settings.rated,
+            settings.bounded,
+            settings.opening,
         )
         return self._caller.ask(
             f"{name}/insights",

@@ -35,12 +35,12 @@ def read_questions(reply: dict[str, Any], count: int) -> list[str]:
 
 
 def insights_schema(
-    count: int, memories: int, situations: bool, rated: bool, bounded: bool
+    count: int, memories: int, situations: bool, rated: bool, bounded: bool, opening: str
 ) -> dict[str, Any]:
     citations = {"type": "array", "items": {"type": "string", "enum": _labels(memories)}}
     fields = {
         "when": _sentence(bounded) if situations else None,
-        "insight": _sentence(bounded),
+        "insight": _sentence(bounded, opening),
         "evidence": citations | ({"minItems": 1, "maxItems": _BOUNDED_CITATIONS} if bounded else {}),
         "importance": {"type": "string", "enum": _RATINGS} if rated else None,
     }
@@ -80,8 +80,11 @@ def _text(reply: dict[str, Any], field: str) -> str:
     return text if any(map(str.isalpha, text)) else ""
 
 
-def _sentence(bounded: bool) -> dict[str, Any]:
-    return {"type": "string"} | ({"maxLength": _BOUNDED_SENTENCE_CHARACTERS} if bounded else {})
+def _sentence(bounded: bool, opening: str = "") -> dict[str, Any]:
+    """A bounded one ends at its first stop, since a small model goes on until it is cut in mid-word."""
+    words = re.sub(r"[^\w ]", "", opening)
+    pattern = f"^{words}[^.?。？]{{4,{_BOUNDED_SENTENCE_CHARACTERS}}}[.?。？]$"
+    return {"type": "string"} | ({"pattern": pattern} if bounded else {})
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:

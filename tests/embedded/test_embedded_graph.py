@@ -28,7 +28,7 @@ def test_embedding_rows_come_back_in_the_order_asked(tmp_path):
     np.testing.assert_array_equal(EmbeddingTable(tmp_path / "table", 2).rows([2, 0, 2]), MATRIX[[2, 0, 2]])
 
 
-@pytest.mark.parametrize("linear", [Graph.linear, Graph.rotated_linear, Graph.exact_linear])
+@pytest.mark.parametrize("linear", [Graph.rotated_linear, Graph.exact_linear])
 def test_a_linear_layer_stays_close_despite_huge_features_and_rows(tmp_path, linear):
     noise = np.random.default_rng(0)
     weight, bias, value = (noise.standard_normal(shape, np.float32) for shape in ((96, 256), 96, (1, 4, 256)))

@@ -57,10 +57,12 @@ def test_an_export_imports_whole(memory, run, tmp_path):
         notes = mario_llm.memory_list(path, superseded=True)
         text_of = {note.id: note.text for note in notes}
         return {
-            (*(getattr(note, name) for name in ("kind", "text", "when", "x", "action", "frames", "weight", "count")),
-             tuple(text_of[cited] for cited in note.evidence), text_of.get(note.superseded_by))
+            (note.kind, note.text, note.when, note.x, note.action, note.frames, note.weight, note.count): (
+                [text_of[cited] for cited in note.evidence],
+                text_of.get(note.superseded_by),
+            )
             for note in notes
-        }  # fmt: skip
+        }
 
     assert {note[0] for note in contents(memory)} == {"correction", "lesson", "advice"}
     assert contents(tmp_path / "copy.db") == contents(memory)

@@ -17,6 +17,7 @@ from mario_llm.game.learning.corrections import store_correction
 from mario_llm.game.learning.notes import FIRST_WEIGHT, MAX_WEIGHT, OWNER, Details, Kind, Place, draft
 from mario_llm.game.learning.recall import CLOCK, FAILED_BELOW_WEIGHT, Recall, followed
 from mario_llm.game.players import Failure, Moment, Player
+from mario_llm.game.replies import is_english
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled, Step, Taught
 from mario_llm.memory.records import Change
@@ -40,8 +41,9 @@ class Recollection:
     """The x of the next remembered place, at which the player should get a turn."""
 
 
-def reflection_settings(brief: bool) -> ReflectionSettings:
+def reflection_settings(settings: PlaySettings) -> ReflectionSettings:
     """One call for every few lessons. Placed lessons have no key, so the latest ones are the evidence."""
+    brief = settings.prompt_style == "brief"
     return ReflectionSettings(
         owner=OWNER,
         kinds=("lesson", "correction", "advice"),
@@ -53,6 +55,7 @@ def reflection_settings(brief: bool) -> ReflectionSettings:
         insights=1 if brief else 2,
         rated=False,
         bounded=brief,
+        opening="Mario should" if is_english(settings.language) else "",
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from mario_llm.models.embedded.quantization import ROTATION, ROTATION_WIDTH, quantize_blocks, quantize_rotated
+from mario_llm.models.embedded.quantization import ROTATION, ROTATION_WIDTH, quantize_rotated
 from mario_llm.models.embedded.weights import Floats
 
 type Operand = str | NDArray[Any]
@@ -21,7 +21,6 @@ _FUSED_DOMAIN = "com.microsoft"
 _OPSETS = (("", 21), (_FUSED_DOMAIN, 1))
 _IR_VERSION = 10
 _PAGE_BYTES = 4096
-_INT8_ACTIVATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -80,27 +79,6 @@ class Graph:
     def fused(self, kind: str, *operands: Operand, outputs: Sequence[str] = (), **attributes: Any) -> str:
         """One of onnxruntime's own operators, such as MultiHeadAttention."""
         return self.node(kind, *operands, outputs=outputs, domain=_FUSED_DOMAIN, **attributes)
-
-    def linear(self, value: str, weight: Floats, bias: Floats | None = None, block_size: int = 64) -> str:
-        """`value @ weight.T + bias`, in int8, with a scale for each block of inputs.
-
-        One node, which suits small models. On large ones `rotated_linear` takes less than half the time.
-        """
-        width_out, width_in = weight.shape
-        levels, scales = quantize_blocks(weight, block_size)
-        optional: tuple[Operand, ...] = () if bias is None else ("", "", bias)
-        return self.fused(
-            "MatMulNBits",
-            value,
-            levels,
-            scales,
-            *optional,
-            K=width_in,
-            N=width_out,
-            bits=8,
-            block_size=block_size,
-            accuracy_level=_INT8_ACTIVATIONS,
-        )
 
     def rotated_linear(self, value: str | Quantized, weight: Floats, bias: Floats | None = None) -> str:
         """`value @ weight.T + bias` in int8, with a scale for each row. Its width is a multiple of 64."""

@@ -28,13 +28,6 @@ def _rotation() -> Floats:
 ROTATION = _rotation()
 
 
-def quantize_blocks(weight: Floats, block_size: int) -> tuple[NDArray[np.uint8], Floats]:
-    """Levels around 128 and a scale for each block of inputs, with no rotation."""
-    blocks = weight.reshape(len(weight), -1, block_size)
-    scales = np.maximum(np.abs(blocks).max(axis=2) / 127, 1e-12)
-    return (np.rint(blocks / scales[..., None]) + 128).astype(np.uint8), scales
-
-
 def quantize_rotated(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
     """The rotated levels, with inputs as rows, and a scale for each output."""
     levels = np.empty(weight.shape[::-1], np.int8)
