@@ -3,7 +3,6 @@
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from mario_llm.base.events import Listener, Notice, ignore
 from mario_llm.base.prompts import Prompts
@@ -25,10 +24,10 @@ from mario_llm.game.replay import diverged
 from mario_llm.game.result import PlayResult, Stop, store_result, summarise
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.steps import Step
-from mario_llm.memory.embedding import SentenceEmbedder
+from mario_llm.memory.embedding import Embedder, SentenceEmbedder
 from mario_llm.memory.reflection import Reflector
 from mario_llm.memory.store import MemoryStore
-from mario_llm.models.budget import Budget, BudgetReached
+from mario_llm.models.budget import Budget, BudgetReached, Gate
 from mario_llm.models.caller import Caller, Usage
 from mario_llm.models.types import Model, ProviderError
 from mario_llm.store.run import RunWriter
@@ -46,8 +45,25 @@ class Audience:
     pause: threading.Event | None = None
 
 
+def is_finished(result: PlayResult, settings: PlaySettings) -> bool:
+    """Whether playing on under these settings would add nothing."""
+    if result.outcome == "decision_limit":
+        return settings.max_decisions is not None and settings.max_decisions <= result.decisions
+    return result.scored
+
+
 class Runner:
-    def __init__(self, run: RunWriter, model: Model | None, audience: Audience) -> None:
+    """The episodes of a comparison bring a `gate` and an `embedder` that they share."""
+
+    def __init__(
+        self,
+        run: RunWriter,
+        model: Model | None,
+        audience: Audience,
+        gate: Gate | None = None,
+        embedder: Embedder | None = None,
+    ) -> None:
+        self._embedder = embedder or SentenceEmbedder(audience.on_event)
         self._run = run
         self._audience = audience
         self._settings = settings = PlaySettings.of(run)
@@ -56,7 +72,7 @@ class Runner:
         self._logged_steps = len(self._steps)
         self._replaying = self._logged_steps > 0
         self._caller = model and Caller(
-            model, run, self._prompts, Budget(settings.max_cost), settings.seed, audience.on_event
+            model, run, self._prompts, gate or Budget(settings.max_cost), settings.seed, audience.on_event
         )
         self._usage = self._caller.usage if self._caller else Usage()
 
@@ -138,9 +154,8 @@ class Runner:
 
     def _learner(self, game: Game, player: Player, stack: ExitStack) -> Learner:
         settings, run, audience = self._settings, self._run, self._audience
-        path = run.path / OWN_MEMORY if settings.memory is None else Path(settings.memory)
-        embedder = SentenceEmbedder(audience.on_event)
-        store = stack.enter_context(MemoryStore(path, create=not self._logged_steps, embedder=embedder))
+        path = run.path / (settings.memory or OWN_MEMORY)  # an absolute path stays as it is
+        store = stack.enter_context(MemoryStore(path, create=not self._logged_steps, embedder=self._embedder))
         store.require_writable()
         journal = run.journal("memory")
         reflector, subject, coaching = None, "", None

@@ -12,10 +12,10 @@ from mario_llm.base.events import Listener, Notice, ignore
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
-from mario_llm.models.budget import Budget
+from mario_llm.models.budget import Gate
 from mario_llm.models.reply_json import InvalidReply, read_object
 from mario_llm.models.types import Message, Model, ProviderError, Reply, Request
-from mario_llm.store.run import RunWriter
+from mario_llm.store.run import Run, RunWriter
 
 _BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
 # A call that timed out may still be billed, so it is tried less often.
@@ -47,6 +47,14 @@ class Usage:
         self.cost_usd = (self.cost_usd or 0.0) + (reply.cost_usd or 0.0) if known else None
 
 
+def logged_usage(run: Run) -> Usage:
+    """Of a run that has no result. Which replies were invalid is known only by playing it."""
+    usage = Usage()
+    for entry in run.entries("calls"):
+        usage.add(Reply(**entry["reply"]), entry["seconds"])
+    return usage
+
+
 @dataclass(frozen=True)
 class Answer[T]:
     value: T | None
@@ -63,7 +71,7 @@ class Caller:
         model: Model,
         run: RunWriter,
         prompts: Prompts,
-        budget: Budget,
+        budget: Gate,
         seed: int = 0,
         on_event: Listener = ignore,
     ) -> None:
@@ -78,7 +86,9 @@ class Caller:
         self._said: set[str] = set()
         self._lock = threading.Lock()
         for entry in self._log:
-            self._count(Reply(**entry["reply"]), entry["seconds"])
+            reply = Reply(**entry["reply"])
+            budget.charge(reply.cost_usd or 0.0)
+            self.usage.add(reply, entry["seconds"])
 
     def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
         """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.
@@ -115,33 +125,32 @@ class Caller:
     def _reply(self, call_id: str, request: Request) -> Reply:
         if (logged := self._log.get(call_id)) is not None:
             return Reply(**logged["reply"])
-        if self._model.paid:
-            self._budget.check()
-        described = self._describe(request)
-        reply, seconds = self._complete(request)
-        self._log.append(
-            call_id, {"request": described, "reply": asdict(reply), "seconds": round(seconds, 4)}
-        )
-        self._count(reply, round(seconds, 4))
+        with self._budget.admit(self._model.paid) as bill:
+            described = self._describe(request)
+            reply, seconds = self._complete(request, bill.proven)
+            self._log.append(call_id, {"request": described, "reply": asdict(reply), "seconds": seconds})
+            bill.cost_usd = reply.cost_usd or 0.0
+            with self._lock:
+                self.usage.add(reply, seconds)
         for note in reply.notes + ([_UNKNOWN_PRICE] if reply.cost_usd is None else []):
             self._say_once(note)
         return reply
 
-    def _complete(self, request: Request) -> tuple[Reply, float]:
+    def _complete(self, request: Request, proven: bool) -> tuple[Reply, float]:
         for retries in itertools.count():
             started = time.perf_counter()
             try:
-                return self._model.complete(request), time.perf_counter() - started
+                return self._model.complete(request), round(time.perf_counter() - started, 4)
             except ProviderError as error:
+                if error.kind in ("setup", "unreachable") and not (proven or self.usage.calls):
+                    raise UsageError(str(error)) from error
                 wait = self._wait_after(error, retries)
                 self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
-                time.sleep(wait)
+                self._budget.pause(wait)
         raise AssertionError("unreachable")
 
     def _wait_after(self, error: ProviderError, retries: int) -> float:
         """How long to wait before the next try. Raises if there should be none."""
-        if error.kind in ("setup", "unreachable") and self.usage.calls == 0:
-            raise UsageError(str(error)) from error
         allowed = _MAX_TIMEOUT_RETRIES if error.kind == "timeout" else len(_BACKOFF_SECONDS)
         if error.kind in ("setup", "quota"):
             raise error
@@ -164,11 +173,6 @@ class Caller:
             for message in request.messages
         ]
         return {"messages": messages, "schema": request.schema}
-
-    def _count(self, reply: Reply, seconds: float) -> None:
-        self._budget.charge(reply.cost_usd or 0.0)
-        with self._lock:
-            self.usage.add(reply, seconds)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

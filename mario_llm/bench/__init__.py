@@ -1,0 +1,1 @@
+"""Private: the comparison. Its plan, schedule and statistics."""

@@ -1,0 +1,160 @@
+"""What a comparison's directory holds: its arms, its grid, and where each episode lies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.seeds import derive_seed
+from mario_llm.base.text import one_line
+from mario_llm.game.settings import SCORING_VERSION, PlaySettings
+from mario_llm.game.stages import parse_stage
+from mario_llm.store.run import Run
+
+KIND = "compare"
+STICKY = 0.25
+MEMORY_FILE = "memory.db"
+MAX_ARMS = 64
+MAX_EPISODES = 1000
+MAX_JOBS = 256
+
+type Role = Literal["model", "control", "baseline"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Arm(_Record):
+    """A model with its settings. Each episode sets its own stage and seed in them."""
+
+    name: str
+    folder: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+    role: Role
+    chosen: bool
+    """Whether the user named it. Controls and baselines are otherwise added."""
+    control_of: str | None = None
+    labels: tuple[str, ...]
+    traits: dict[str, str] = {}
+    """The settings in words, from which names are made."""
+    settings: PlaySettings
+
+    @field_validator("name")
+    @classmethod
+    def _printable(cls, name: str) -> str:
+        return one_line(name)
+
+    @field_validator("settings")
+    @classmethod
+    def _own_memory_only(cls, settings: PlaySettings) -> PlaySettings:
+        # Comparisons are shared, and one must not write to a file outside itself.
+        if settings.memory not in (None, MEMORY_FILE):
+            raise ValueError(f"its memory must be {MEMORY_FILE}")
+        return settings
+
+    @property
+    def provider(self) -> str:
+        return self.settings.model.partition("/")[0]
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.settings.model)
+
+    @property
+    def league(self) -> str:
+        """Arms are tested and ranked only against others of their league."""
+        attempts = self.settings.attempts
+        if self.settings.until_clear:
+            return "with rewinds" + (f", {attempts} attempts" if attempts > 1 else "")
+        return f"chains of {attempts} attempts" if attempts > 1 else "single attempts"
+
+
+def is_remote(spec: str) -> bool:
+    return not spec.startswith(("blind/", "moves/", "local/", "hf/"))
+
+
+class Grid(_Record):
+    """The settings that hold for every arm. Each field is named as its flag."""
+
+    stages: tuple[str, ...] = Field(default=("1-1",), min_length=1)
+    episodes: int = Field(default=5, ge=1, le=MAX_EPISODES)
+    seed: int = 0
+    max_cost: float = Field(default=1, ge=0)
+    max_decisions: int | None = Field(default=None, ge=1)
+    jobs: int | None = Field(default=None, ge=1, le=MAX_JOBS)
+    limits: dict[str, Annotated[int, Field(ge=1)]] = {}
+    blank: bool = False
+    memory_control: bool = True
+    video: bool = False
+
+    @field_validator("stages")
+    @classmethod
+    def _canonical(cls, stages: tuple[str, ...]) -> tuple[str, ...]:
+        names = (name for listed in stages for name in listed.split(","))
+        return tuple(dict.fromkeys(str(parse_stage(name)) for name in names))
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            field, problem = first_problem(error)
+            name = field.partition(".")[0]
+            given = one_line(repr(values.get(name)), 60)
+            flag = {"stages": "stage", "limits": "limit"}.get(name, name.replace("_", "-"))
+            raise UsageError(f"--{flag} can't be {given}. {problem}.") from None
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One episode's place in the grid."""
+
+    arm: Arm
+    stage: str
+    number: int
+    settings: PlaySettings
+
+    @property
+    def directory(self) -> str:
+        return f"episodes/{self.arm.folder}/{self.stage.replace(':', '-')}/{self.number}"
+
+
+class Comparison(_Record):
+    """The fields of run.json that are a comparison's own."""
+
+    settings: Grid
+    arms: tuple[Arm, ...] = Field(min_length=1, max_length=MAX_ARMS)
+    shared: dict[str, Any] = {}
+    """The arm settings given for all arms, which a model added later gets too."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        if run.manifest.get("kind") != KIND:
+            raise UsageError(f"{run.path} is not a run of `compare`.")
+        if run.manifest.get("scoring", 0) > SCORING_VERSION:
+            raise UsageError(
+                f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
+                f"{SCORING_VERSION}. Upgrade mario-llm."
+            )
+        try:
+            return cls.model_validate({name: run.manifest.get(name) for name in cls.model_fields})
+        except ValidationError as error:
+            field, problem = first_problem(error)
+            raise UsageError(f"run.json in {run.path} is damaged at {field}: {problem}.") from error
+
+    def slots(self) -> Iterator[Slot]:
+        """Interleaved, and with the first place taken in turn, so that a stop falls on all arms alike."""
+        grid, turn = self.settings, 0
+        for number in range(1, grid.episodes + 1):
+            for stage in grid.stages:
+                own = {
+                    "stage": stage,
+                    "seed": derive_seed(grid.seed, "episode", stage, number),
+                    "max_cost": grid.max_cost,
+                    "video": grid.video,
+                } | ({"max_decisions": grid.max_decisions} if grid.max_decisions else {})
+                for arm in self.arms[turn:] + self.arms[:turn]:
+                    yield Slot(arm, stage, number, arm.settings.model_copy(update=own))
+                turn = (turn + 1) % len(self.arms)

@@ -1,0 +1,236 @@
+"""A comparison's plots. They use no pyplot, and leave matplotlib's settings as they are."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator, NullFormatter
+
+from mario_llm.base.files import replacing
+from mario_llm.base.text import one_line
+from mario_llm.bench.statistics import Mean
+from mario_llm.bench.summary import ArmSummary, Summary
+from mario_llm.game.stages import parse_stage
+from mario_llm.report.tables import leagues
+from mario_llm.report.video.fonts import font_files, font_for
+
+_WIDTH_INCHES = 10.0
+_ROW_INCHES = 0.3
+_PANELS_ACROSS = 4
+_GREY = "#767676"
+_MARKERS = "osD^vPX<>h"
+_ENDS = {
+    "died": ("x", "#c0392b"),
+    "stuck": ("s", "#d98200"),
+    "timed_out": ("v", "#7d3c98"),
+    "invalid_replies": ("D", "#1f6fb2"),
+    "decision_limit": (">", _GREY),
+    "moves_ended": ("o", _GREY),
+    "cleared": ("*", "#1e8449"),
+}
+
+
+def write_plots(summary: Summary, folder: Path) -> list[Path]:
+    """Those of progress.png, cost.png, deaths.png and learning.png that have something to show."""
+    written = []
+    for name, draw in {
+        "progress": _progress,
+        "cost": _cost,
+        "deaths": _deaths,
+        "learning": _learning,
+    }.items():
+        path = folder / f"{name}.png"
+        figure = draw(summary) if any(arm.episodes for arm in summary.arms) else None
+        if figure is None:
+            path.unlink(missing_ok=True)
+        else:
+            _save(figure, path)
+            written.append(path)
+    return written
+
+
+def _progress(summary: Summary) -> Figure:
+    stages = [None, *summary.stages] if len(summary.stages) > 1 else [*summary.stages]
+    figure, panels = _arm_panels(
+        summary, len(stages), "Progress: each episode, the mean and its 95% interval"
+    )
+    for stage, axes in zip(stages, panels, strict=True):
+        measure = summary.measure if stage is None else "progress" if parse_stage(stage).length else "x"
+        for row, arm in _rows(summary):
+            figures = arm.overall if stage is None else arm.stages[summary.stages.index(stage)]
+            own = (getattr(e, measure) for e in summary.episodes if (e.arm, e.stage) == (arm.name, stage))
+            scores = [score for score in own if score is not None]
+            colour = _colour(summary, arm)
+            axes.plot(scores, [row] * len(scores), "|", color=colour, alpha=0.45, markersize=11)
+            if mean := figures.score(measure):
+                axes.errorbar(mean.value, row, xerr=_errors(mean), fmt="o", color=colour, linewidth=2)
+        axes.set(title=stage or "All stages", xlabel=_unit(measure))
+        axes.set_xlim(0, min(axes.get_xlim()[1], 103) if measure == "progress" else None)
+    return figure
+
+
+def _deaths(summary: Summary) -> Figure:
+    figure, panels = _arm_panels(
+        summary, len(summary.stages), "Where each attempt ended (larger: more often)"
+    )
+    shown: set[str] = set()
+    for stage, axes in zip(summary.stages, panels, strict=True):
+        length = parse_stage(stage).length
+        for row, arm in _rows(summary):
+            ends = (end for e in summary.episodes if (e.arm, e.stage) == (arm.name, stage) for end in e.ends)
+            # Ends within a tile of each other would hide one another.
+            for (kind, tile), count in Counter((end.kind, round(end.distance / 16)) for end in ends).items():
+                marker, colour = _ENDS[kind]
+                size = min(16, 5 * count**0.5)
+                axes.plot(16 * tile, row, marker, color=colour, markersize=size, alpha=0.8, mew=1.5)
+                shown.add(kind)
+        if length:
+            axes.axvline(length, color=_ENDS["cleared"][1], linewidth=1, linestyle=":")
+        axes.set(title=stage, xlabel="Pixels from the start" + (" (dotted: goal)" if length else ""))
+        axes.set_xlim(left=-50)
+    kinds = [kind for kind in _ENDS if kind in shown]
+    if kinds:
+        marks = [Line2D([], [], linestyle="", marker=_ENDS[kind][0], color=_ENDS[kind][1]) for kind in kinds]
+        words = [kind.replace("_", " ") for kind in kinds]
+        figure.legend(marks, words, loc="outside lower center", ncols=len(kinds), frameon=False)
+    return figure
+
+
+def _cost(summary: Summary) -> Figure | None:
+    """Where nothing costs money, the model's time is the price."""
+    is_paid = any(arm.overall.cost_per_episode_usd for arm in summary.arms)
+    figure, axes = _one_panel(summary, f"Progress against {'cost' if is_paid else 'time'}")
+    marks, names, prices = [], [], []
+    for index, arm in enumerate(summary.arms):
+        seconds = sum(e.model_seconds for e in summary.episodes if e.arm == arm.name and e.scored)
+        price = arm.overall.cost_per_episode_usd if is_paid else seconds / max(arm.episodes, 1)
+        if (mean := arm.overall.score(summary.measure)) is None:
+            continue
+        style = {"color": _colour(summary, arm), "marker": _MARKERS[index % len(_MARKERS)]}
+        marks.append(Line2D([], [], color=style["color"], marker=style["marker"], linestyle=""))
+        names.append(_name(arm) + (": price unknown, not shown" if price is None else ""))
+        if price is not None:
+            axes.errorbar(
+                price, mean.value, _errors(mean), fmt=style["marker"], color=style["color"], ms=8, lw=1
+            )
+            prices.append(price)
+    if not prices:
+        return None
+    cheapest = min((price for price in prices if price), default=0.0)
+    if cheapest and max(prices) > 30 * cheapest:
+        axes.set_xscale("symlog", linthresh=cheapest)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_xlabel(
+        "US dollars an episode" if is_paid else "Seconds of model time an episode (no known cost)"
+    )
+    axes.set_ylim(bottom=0)
+    figure.legend(marks, names, loc="outside right center", frameon=False)
+    return figure
+
+
+def _learning(summary: Summary) -> Figure | None:
+    arms = [arm for arm in summary.arms if arm.curve]
+    if not arms:
+        return None
+    figure, axes = _one_panel(summary, "Learning curves")
+    lines = []
+    for index, arm in enumerate(arms):
+        attempts, colour = range(1, len(arm.curve) + 1), _colour(summary, arm)
+        dashes = {"model": "-", "control": "--", "baseline": ":"}[arm.role]
+        means = [mean.value for mean in arm.curve]
+        lines += axes.plot(attempts, means, color=colour, ls=dashes, marker=_MARKERS[index % len(_MARKERS)])
+        if arm.role != "baseline":
+            lows, highs = zip(*(mean.interval or (mean.value,) * 2 for mean in arm.curve), strict=True)
+            axes.fill_between(attempts, lows, highs, color=colour, alpha=0.1, linewidth=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="Attempt in the chain", ylim=(0, None))
+    figure.legend(lines, [_name(arm) for arm in arms], loc="outside right center", frameon=False)
+    return figure
+
+
+def _rows(summary: Summary) -> list[tuple[int, ArmSummary]]:
+    """With a row for its heading above each league, if there are several."""
+    order = list(leagues(summary))
+    return [
+        (index + (order.index(arm.league) + 1 if len(order) > 1 else 0), arm)
+        for index, arm in enumerate(summary.arms)
+    ]
+
+
+def _arm_panels(summary: Summary, count: int, title: str) -> tuple[Figure, Sequence[Axes]]:
+    names = {row: _name(arm) for row, arm in _rows(summary)}
+    headings = {row - 1: arm.league.upper() for row, arm in _rows(summary) if row and row - 1 not in names}
+    across = min(count, _PANELS_ACROSS)
+    down, rows = -(-count // across), max(names) + 1
+    width = max(_WIDTH_INCHES, 2.4 * across + 0.08 * max(map(len, names.values())))
+    figure = Figure((width, 0.7 + down * (1 + _ROW_INCHES * rows)), layout="constrained")
+    figure.suptitle(title)
+    panels = [figure.add_subplot(down, across, place + 1) for place in range(count)]
+    for place, axes in enumerate(panels):
+        _tidy(axes)
+        axes.set_yticks([*names, *headings], [*names.values(), *headings.values()])
+        axes.set_ylim(rows - 0.4, -0.6)
+        axes.tick_params(axis="y", length=0, labelleft=place % across == 0)
+        for row in headings:
+            axes.axhline(row, color="black", linewidth=0.8)
+    return figure, panels
+
+
+def _one_panel(summary: Summary, title: str) -> tuple[Figure, Axes]:
+    figure = Figure((_WIDTH_INCHES + 1, max(5.0, 0.24 * len(summary.arms))), layout="constrained")
+    axes = figure.add_subplot()
+    _tidy(axes)
+    axes.set(title=title, ylabel=f"{_unit(summary.measure)}, with its 95% interval")
+    return figure, axes
+
+
+def _tidy(axes: Axes) -> None:
+    axes.grid(color="#e8e8e8", linewidth=0.8)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _unit(measure: str) -> str:
+    return "Progress (%)" if measure == "progress" else "x (pixels)"
+
+
+def _errors(mean: Mean) -> list[list[float]] | None:
+    if mean.interval is None:
+        return None
+    return [[max(0.0, mean.value - mean.interval[0])], [max(0.0, mean.interval[1] - mean.value)]]
+
+
+def _name(arm: ArmSummary) -> str:
+    """Cut in the middle, since the end often tells two arms apart."""
+    name = one_line(arm.name)
+    name = name if len(name) <= 56 else f"{name[:25]}…{name[-30:]}"
+    if "with rewinds" in arm.labels and "rewinds" not in name:
+        name += " (with rewinds)"
+    return name.replace("$", r"\$")  # a pair of them would be read as mathematics
+
+
+def _colour(summary: Summary, arm: ArmSummary) -> str | tuple[float, ...]:
+    if arm.role == "baseline":
+        return _GREY
+    others = [other.name for other in summary.arms if other.role != "baseline"]
+    return colormaps["tab10"]((0, 1, 2, 3, 4, 5, 6, 8, 9)[others.index(arm.name) % 9])  # 7 is grey
+
+
+def _save(figure: Figure, path: Path) -> None:
+    files = font_files(bold=False)
+    for text in figure.findobj(Text):
+        # One text takes one font file, so it gets the one that draws most of it.
+        if not (words := text.get_text()).isascii():
+            best = max(files, key=lambda file: sum(font_for(letter, (file,)) is not None for letter in words))
+            text.set_fontproperties(FontProperties(fname=best, size=text.get_fontsize()))
+    with replacing(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(scratch, dpi=120, facecolor="white")

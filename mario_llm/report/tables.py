@@ -1,0 +1,234 @@
+"""A comparison as tables: cells for a terminal or a page, CSV and Markdown."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mario_llm.base.files import write_bytes
+from mario_llm.base.text import one_line
+from mario_llm.bench.figures import Figures
+from mario_llm.bench.statistics import Mean
+from mario_llm.bench.summary import ArmSummary, Summary
+
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#!]")
+_QUESTIONS = {"models": "", "blind": " (strongest baseline)", "control": ""}
+_EPISODE_COLUMNS = (
+    *(
+        "arm",
+        "stage",
+        "number",
+        "seed",
+        "outcome",
+        "missing",
+        "progress",
+        "x",
+        "decisions",
+        "deaths",
+        "calls",
+    ),
+    *("invalid_replies", "input_tokens", "output_tokens", "model_seconds", "cost_usd", "directory"),
+)
+_FIGURE_COLUMNS = (
+    *(
+        "episodes",
+        "missing",
+        "copies",
+        "attempts",
+        "clears",
+        "decisions",
+        "deaths",
+        "calls",
+        "invalid_replies",
+    ),
+    *("input_tokens", "output_tokens", "seconds_per_call", "cost_usd", "cost_per_episode_usd"),
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain text, which whoever shows it must escape. Each row starts with the name of an arm."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+def overall_tables(summary: Summary) -> list[Table]:
+    """One for each league, since arms of different leagues are not to be compared."""
+    return [
+        _figures_table(f"{league.capitalize()} on {', '.join(summary.stages)}", arms, None)
+        for league, arms in leagues(summary).items()
+    ]
+
+
+def stage_tables(summary: Summary) -> list[Table]:
+    """Empty for a single stage, which the overall tables show."""
+    return [
+        _figures_table(f"{league.capitalize()} on {stage}", arms, index)
+        for league, arms in leagues(summary).items()
+        for index, stage in enumerate(summary.stages)
+        if len(summary.stages) > 1
+    ]
+
+
+def difference_table(summary: Summary) -> Table:
+    unit = "points" if summary.measure == "progress" else "px"
+    rows = (
+        (
+            test.first,
+            test.second + _QUESTIONS[test.question],
+            f"{test.by.value:+.1f}"
+            + (" ({:+.1f} to {:+.1f})".format(*test.by.interval) if test.by.interval else ""),
+            "-" if test.p is None else "<0.001" if test.p < 0.001 else f"{test.p:.3f}",
+            test.verdict,
+        )
+        for test in summary.differences
+    )
+    return Table(
+        "Differences", ("Arm", "Against", f"By, in {unit} (95%)", "p (Holm)", "Verdict"), tuple(rows)
+    )
+
+
+def all_tables(summary: Summary) -> list[Table]:
+    tables = [*overall_tables(summary), difference_table(summary), *stage_tables(summary)]
+    return [table for table in tables if table.rows]
+
+
+def leagues(summary: Summary) -> dict[str, list[ArmSummary]]:
+    grouped: dict[str, list[ArmSummary]] = {}
+    for arm in summary.arms:
+        grouped.setdefault(arm.league, []).append(arm)
+    return grouped
+
+
+def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) -> Table:
+    rows = []
+    for arm in arms:
+        figures = arm.overall if stage is None else arm.stages[stage]
+        cells = {"Arm": arm.name, "Kind": ", ".join(arm.labels), "Rank": str(arm.rank or "-")}
+        cells |= _cells(figures, rewinds="with rewinds" in arm.labels) | {"Verdict": arm.verdict}
+        if stage is not None:
+            del cells["Kind"], cells["Rank"], cells["Verdict"]
+        elif not any(other.rank for other in arms):
+            del cells["Rank"]
+        rows.append(cells)
+    return Table(title, tuple(rows[0]), tuple(tuple(cells.values()) for cells in rows))
+
+
+def _cells(figures: Figures, rewinds: bool) -> dict[str, str]:
+    played = max(figures.episodes, 1)
+    effort = {
+        "Decisions each": f"{figures.decisions / played:.0f}",
+        "Deaths each": f"{figures.deaths / played:.1f}",
+    }
+    return {
+        "Episodes": f"{figures.episodes}" + (f" ({figures.missing} missing)" if figures.missing else ""),
+        "Progress (95%)": _score(figures),
+        "Clears": f"{figures.clears}/{figures.attempts}",
+        **(effort if rewinds else {}),
+        "Invalid": f"{figures.invalid_replies}/{figures.calls}" if figures.calls else "-",
+        "Tokens": f"{figures.input_tokens + figures.output_tokens:,}" if figures.calls else "-",
+        "Cost": "unknown"
+        if figures.cost_usd is None
+        else f"${figures.cost_usd:.{4 if 0 < figures.cost_usd < 1 else 2}f}",
+        "s/call": "-" if figures.seconds_per_call is None else f"{figures.seconds_per_call:.2f}",
+    }
+
+
+def _score(figures: Figures) -> str:
+    if mean := figures.progress:
+        return f"{mean.value:.1f}%" + (" ({:.1f}-{:.1f})".format(*mean.interval) if mean.interval else "")
+    if mean := figures.x:
+        return f"x={mean.value:.0f}" + (" ({:.0f}-{:.0f})".format(*mean.interval) if mean.interval else "")
+    return "-"
+
+
+def write_tables(summary: Summary, folder: Path, plots: Sequence[Path] = ()) -> list[Path]:
+    """results.md, which shows the `plots` in the same folder, and the three CSV files."""
+    files = {
+        "results.md": to_markdown(summary, plots).encode(),
+        "results.csv": _results_csv(summary),
+        "differences.csv": _csv(
+            ("question", "arm", "against", "by", "by_low", "by_high", "p_holm", "verdict"),
+            ((t.question, t.first, t.second, *_spread(t.by), t.p, t.verdict) for t in summary.differences),
+        ),
+        "episodes.csv": _csv(
+            _EPISODE_COLUMNS, ([getattr(e, name) for name in _EPISODE_COLUMNS] for e in summary.episodes)
+        ),
+    }
+    for name, data in files.items():
+        write_bytes(folder / name, data)
+    return [folder / name for name in files]
+
+
+def to_markdown(summary: Summary, plots: Sequence[Path] = ()) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(map(_escaped, cells))} |"
+
+    blocks = [
+        "# Comparison",
+        f"Episodes for each arm on each stage: {summary.episodes_each}. Seed: {summary.seed}.",
+    ]
+    for table in all_tables(summary):
+        rows = [line(table.columns), "|---" * len(table.columns) + "|", *map(line, table.rows)]
+        blocks += [f"## {_escaped(table.title)}", "\n".join(rows)]
+    if summary.warnings:
+        blocks += ["## Warnings", "\n".join(f"- {_escaped(warning)}" for warning in summary.warnings)]
+    if plots:
+        blocks += ["## Plots", *(f"![{plot.stem}]({plot.name})" for plot in plots)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _escaped(text: str) -> str:
+    entities = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", entities)
+
+
+def _results_csv(summary: Summary) -> bytes:
+    columns = (
+        *("arm", "model", "kind", "league", "stage", "progress_mean", "progress_low", "progress_high"),
+        *(
+            "x_mean",
+            "x_low",
+            "x_high",
+            "clear_share_low",
+            "clear_share_high",
+            *_FIGURE_COLUMNS,
+            "rank",
+            "verdict",
+        ),
+    )
+    rows = (
+        (
+            *(arm.name, arm.model, ", ".join(arm.labels), arm.league, figures.stage or "all"),
+            *(*_spread(figures.progress), *_spread(figures.x), *(figures.clear_interval or (None, None))),
+            *(getattr(figures, name) for name in _FIGURE_COLUMNS),
+            *((None, None) if figures.stage else (arm.rank, arm.verdict)),
+        )
+        for arm in summary.arms
+        for figures in (arm.overall, *arm.stages)
+    )
+    return _csv(columns, rows)
+
+
+def _spread(mean: Mean | None) -> tuple[float | None, ...]:
+    return (None, None, None) if mean is None else (mean.value, *(mean.interval or (None, None)))
+
+
+def _csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *(map(_csv_cell, columns, row) for row in rows)])
+    # Without the mark, Excel misreads every name that is not ASCII.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _csv_cell(column: str, value: object) -> object:
+    if not isinstance(value, str):
+        return round(value, 8) if isinstance(value, float) else value
+    text = one_line(value)
+    if column == "stage" and text[0].isdigit():
+        return f"W{text}"  # a spreadsheet takes 1-1 for a date
+    return f"'{text}" if text.startswith(tuple("=+-@＝＋－＠")) else text
