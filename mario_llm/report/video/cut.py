@@ -1,5 +1,7 @@
 """Which steps a video shows, and when. Pure, so that a page can follow the video without rendering it."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,6 +55,12 @@ class Cut:
     def frames(self) -> int:
         """The video's whole length."""
         return self.shots[-1].end + END_CARD_FRAMES if self.shots else 0
+
+    @property
+    def stamp(self) -> str:
+        """Kept in an MP4's metadata, so that a page can tell which cut the file shows."""
+        shown = [[shot.step.number, shot.start, shot.step.buttons] for shot in self.shots]
+        return f"mario-llm cut {hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:24]}"
 
 
 def cut_run(steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None = None) -> Cut:

@@ -72,9 +72,19 @@ class Mp4Canvas:
 
 
 @contextmanager
-def open_mp4(path: Path, games: int) -> Iterator[Mp4Canvas]:
+def open_mp4(path: Path, games: int, stamp: str) -> Iterator[Mp4Canvas]:
     # FFmpeg would take what precedes a colon in a relative path for a protocol.
     with av.open(str(path.absolute()), "w", "mp4", container_options={"movflags": "+faststart"}) as container:
+        container.metadata["comment"] = stamp
         canvas = Mp4Canvas(container, games)
         yield canvas
         canvas.finish()
+
+
+def read_stamp(path: Path) -> str:
+    """Empty if the file is missing, is no MP4, or has none."""
+    try:
+        with path.open("rb") as file, av.open(file, "r", "mp4") as container:
+            return container.metadata.get("comment", "")
+    except (OSError, UnicodeError, av.FFmpegError):
+        return ""

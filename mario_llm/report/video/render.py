@@ -29,7 +29,10 @@ _FRAMES_BETWEEN_EVENTS = 30
 def render_video(run: Run, out: Path, deaths: bool | None = None, on_event: Listener = ignore) -> Path:
     """Write the run to `out`, an .mp4 or a .gif. `cut_run` says what `deaths` shows."""
     story = Story.of(run, deaths)
-    with _writing(out, games=1) as canvas, closing(moments(story.stage, story.cut)) as footage:
+    with (
+        _writing(out, games=1, stamp=story.cut.stamp) as canvas,
+        closing(moments(story.stage, story.cut)) as footage,
+    ):
         scene = SoloScene(canvas, story)
         for _, moment in zip(_counting(story.cut.frames, on_event), footage, strict=True):
             scene.show(moment)
@@ -66,7 +69,7 @@ def _counting(frames: int, on_event: Listener) -> Iterator[int]:
 
 
 @contextmanager
-def _writing(out: Path, games: int) -> Iterator[Canvas]:
+def _writing(out: Path, games: int, stamp: str = "") -> Iterator[Canvas]:
     suffix = out.suffix.lower()
     if suffix not in (".mp4", ".gif"):
         raise UsageError(f"Can't write a video as {out}. Give --out a name that ends in .mp4 or .gif.")
@@ -77,7 +80,8 @@ def _writing(out: Path, games: int) -> Iterator[Canvas]:
             out.parent.mkdir(parents=True)
         with replacing(out) as scratch:
             scratch.touch()  # FFmpeg opens its file only when it has frames to write
-            with open_mp4(scratch, games) if suffix == ".mp4" else open_gif(scratch, games) as canvas:
+            opening = open_mp4(scratch, games, stamp) if suffix == ".mp4" else open_gif(scratch, games)
+            with opening as canvas:
                 canvas.paste(0, 0, np.asarray(blank(WIDTH, HEIGHT)))
                 yield canvas
     except OSError as error:

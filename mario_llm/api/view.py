@@ -1,0 +1,23 @@
+"""`view`."""
+
+from pathlib import Path
+
+from mario_llm.api.paths import PathLike, as_path
+from mario_llm.base.events import Listener, ignore
+from mario_llm.report.pages.browser import open_in_browser
+from mario_llm.report.pages.run_page import write_run_page
+from mario_llm.report.pages.video_track import render_if_missing
+from mario_llm.store.run import Run
+
+
+def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listener = ignore) -> Path:
+    """Write `index.html` in a run or a comparison, the latest unless one is named, and return its path.
+
+    The page is opened if there is a browser. No model is called.
+    """
+    opened = Run.latest() if run is None else Run(as_path(run))
+    render_if_missing(opened, on_event)
+    page = write_run_page(opened)
+    if not no_open:
+        open_in_browser(page)
+    return page

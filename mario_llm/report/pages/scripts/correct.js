@@ -1,0 +1,27 @@
+// The `correct` command for the selected decision.
+
+const MEMORY_HINTS = {
+  relative: "It takes effect in any later play with the same --memory.",
+  new: "This run had no memory. The command starts one, which a later play uses if given the same --memory.",
+  elsewhere: "This run's memory file was in another folder. Put its whole path in the box.",
+};
+
+function setUpCorrection() {
+  const [text, action, frames, memory] = ["text", "action", "frames", "memory"].map((name) => byId(`correct-${name}`));
+  memory.placeholder = run.memory.path.split("/").at(-1);
+  const runsMemory = run.memory.kind === "relative" ? pathFromRun(run.memory.path) : run.memory.path;
+  const where = location.protocol === "file:" ? "" : " Run it inside your copy of this run's directory.";
+  byId("memory-hint").textContent = MEMORY_HINTS[run.memory.kind] + where;
+
+  function show() {
+    const advice = text.value.trim() || text.placeholder;
+    const flags = ["--memory", memory.value.trim() || runsMemory, "--run", pathFromRun("."), "--step", selection.number];
+    if (action.value) flags.push("--action", action.value);
+    if (frames.value) flags.push("--frames", frames.value);
+    const words = advice.startsWith("-") ? [...flags, "--", advice] : [advice, ...flags];
+    byId("correct-command").textContent = commandLine("mario-llm", "correct", ...words);
+  }
+
+  byId("correct").addEventListener("input", show);
+  onSelect(show);
+}
