@@ -138,7 +138,7 @@ def test_runs_that_must_not_be_resumed(change, message, tmp_path):
     edit_manifest(run, change)
     with pytest.raises(UsageError, match=message):
         mario_llm.resume(run, max_decisions=99)
-    assert len(steps_of(run)) == 8
+    assert (run / "steps.jsonl").read_bytes() == (FORMAT_1 / "steps.jsonl").read_bytes()
 
 
 def test_a_run_of_format_1_opens_whole_and_goes_on(tmp_path):
