@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mario_llm.game.learning.vocabulary import SYNONYMS
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.memory.gate import Gate
 from mario_llm.memory.records import Draft
@@ -38,7 +39,7 @@ def try_keys(
     keys: Sequence[Labelled],
     queries: Sequence[Labelled],
     embedder: SentenceEmbedder,
-    synonyms: list[list[str]],
+    synonyms: Iterable[Iterable[str]],
 ) -> list[Pair]:
     with MemoryStore(embedder=embedder) as store:
         drafts = [Draft(kind="advice", key=key, text=f"Advice {n}") for n, (_, key) in enumerate(keys)]
@@ -69,8 +70,10 @@ def report(title: str, pairs: list[Pair]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", choices=("tuning", "held_out"), default="held_out")
-    parser.add_argument("--synonyms", nargs="*", default=[], metavar="WORD,WORD", help="groups for the gate")
+    parser.add_argument("--set", choices=("tuning", "held_out", "unseen"), default="unseen")
+    parser.add_argument(
+        "--no-vocabulary", action="store_true", help="the core alone, without the game's words"
+    )
     parser.add_argument("--errors", action="store_true", help="list the mistakes made with one record alone")
     arguments = parser.parse_args()
     situations = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))[arguments.set]
@@ -78,7 +81,7 @@ def main() -> None:
         [(name, text) for name, texts in situations.items() for text in texts.get(field, [])]
         for field in ("keys", "queries")
     )
-    embedder, synonyms = SentenceEmbedder(), [group.split(",") for group in arguments.synonyms]
+    embedder, synonyms = SentenceEmbedder(), () if arguments.no_vocabulary else SYNONYMS
     print(f"{arguments.set}: {len(keys)} keys and {len(queries)} queries, model-labelled")
     alone = [pair for key in keys for pair in try_keys([key], queries, embedder, synonyms)]
     report("One record alone", alone)

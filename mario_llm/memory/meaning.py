@@ -77,11 +77,16 @@ class Reader:
         )
         scores = (1 - _CONTEXT_SHARE) * alike + _CONTEXT_SHARE * (vectors @ text.vector)
         weights = np.maximum(vectors @ key.vector, _LEAST_WEIGHT)
-        weakest_main = scores[weights >= _MAIN_WORD_SHARE * weights.max()].min()
+        # The caller's own words are what a key is about. Beside them "in the ground" is mere scenery.
+        known = np.array([word.text in self._groups for word in wanted])
+        weights[known] = weights.max()
+        weakest_main = scores[known if known.any() else weights >= _MAIN_WORD_SHARE * weights.max()].min()
         return max(0.0, float(min(np.average(scores, weights=weights**2), weakest_main)))
 
     def _counterpart(self, word: Word, text: Passage, claimed: Collection[Word], loosely: bool) -> float:
         best = 0.0
+        if word.text in self._groups and any(other.text in self._groups for other in text.things):
+            loosely = False
         for other in text.things + text.names:
             alike = self._alike(word, other) if other.absent == word.absent else 0.0
             if alike >= _SAME_WORD or (loosely and other in text.things and other not in claimed):
