@@ -4,7 +4,9 @@ from pathlib import Path
 
 from mario_llm.api.paths import PathLike, as_path
 from mario_llm.base.events import Listener, ignore
+from mario_llm.bench import layout
 from mario_llm.report.pages.browser import open_in_browser
+from mario_llm.report.pages.episode_pages import place_in_comparison
 from mario_llm.report.pages.run_page import write_run_page
 from mario_llm.report.pages.video_track import render_if_missing
 from mario_llm.store.run import Run
@@ -16,8 +18,14 @@ def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listen
     The page is opened if there is a browser. No model is called.
     """
     opened = Run.latest() if run is None else Run(as_path(run))
-    render_if_missing(opened, on_event)
-    page = write_run_page(opened)
+    if opened.manifest.get("kind") == layout.KIND:
+        # Only a comparison needs matplotlib, which is slow to load.
+        from mario_llm.report.pages.comparison_page import write_comparison_page
+
+        page = write_comparison_page(opened, on_event)
+    else:
+        render_if_missing(opened, on_event)
+        page = write_run_page(opened, place_in_comparison(opened))
     if not no_open:
         open_in_browser(page)
     return page

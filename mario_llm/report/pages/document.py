@@ -15,6 +15,7 @@ from markupsafe import Markup
 from mario_llm.base.errors import UsageError
 from mario_llm.base.files import write_bytes
 from mario_llm.base.text import one_line
+from mario_llm.report.pages.privacy import without_folders
 
 PAGE_FILE = "index.html"
 # Browsers disagree on whether 'self' covers a page's neighbours on disk.
@@ -29,7 +30,7 @@ def write_page(
 ) -> Path:
     style = _joined("styles", ("base.css", *styles))
     script = _joined("scripts", tuple(scripts))
-    policy = _POLICY.format(style=_source(style), script=_source(script))
+    policy = Markup(_POLICY.format(style=_source(style), script=_source(script)))
     html = _templates().get_template(template).render(style=style, script=script, policy=policy, **values)
     page = folder / PAGE_FILE
     try:
@@ -57,7 +58,7 @@ def _templates() -> jinja2.Environment:
 
 
 def _printable(value: object) -> object:
-    return value if isinstance(value, Markup) else one_line(str(value))
+    return value if isinstance(value, Markup) else without_folders(one_line(str(value)))
 
 
 @cache

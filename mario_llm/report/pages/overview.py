@@ -9,7 +9,6 @@ from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.steps import Step
 from mario_llm.report.pages.calls import Call
 from mario_llm.report.pages.figures import price, reach, seconds, tokens, total
-from mario_llm.report.pages.privacy import without_folders
 from mario_llm.store.run import Run
 
 # Named one by one, so that no new setting with a path or an address gets published.
@@ -41,7 +40,7 @@ def overview(run: Run, steps: Sequence[Step], calls: Sequence[Call]) -> Overview
     words = "unfinished, not scored" if outcome == "unfinished" else outcome.replace("_", " ")
     best = max(steps, key=lambda step: step.rank, default=None)
     return Overview(
-        player=without_folders(settings.player_name),
+        player=settings.player_name,
         stage=str(settings.parsed_stage),
         labels=labels(run),
         outcome=outcome,
@@ -55,7 +54,7 @@ def overview(run: Run, steps: Sequence[Step], calls: Sequence[Call]) -> Overview
 def _why_unfinished(result: PlayResult | None) -> str:
     if result is None:
         return "The run was killed, or was still being played when this page was written."
-    return "" if result.scored else f"{_STOPS[result.outcome]} {without_folders(result.message)}"
+    return "" if result.scored else f"{_STOPS[result.outcome]} {result.message}"
 
 
 def _play_totals(steps: Sequence[Step]) -> list[str]:

@@ -25,9 +25,11 @@ def memory_place(folder: Path, settings: PlaySettings) -> dict[str, str]:
         return {"path": OWN_MEMORY, "kind": "relative"}
     if settings.memory is None:
         return {"path": _SUGGESTED_MEMORY, "kind": "new"}
-    folder, memory = folder.resolve(), Path(settings.memory)
+    folder = folder.resolve()
+    memory = Path(os.path.normpath(folder / settings.memory))
     shared = next((parent for parent in (folder, *folder.parents) if memory.is_relative_to(parent)), None)
     # A way through the root, or from above the home directory, would spell out an absolute path.
-    if shared and shared != shared.parent and shared not in Path.home().parents and os.path.isfile(memory):  # noqa: PTH113 (Path.is_file raises on too long a name)
+    is_near = shared is not None and shared != shared.parent and shared not in Path.home().parents
+    if is_near and os.access(memory, os.F_OK):
         return {"path": Path(os.path.relpath(memory, folder)).as_posix(), "kind": "relative"}
     return {"path": re.split(r"[\\/]", settings.memory)[-1], "kind": "elsewhere"}

@@ -20,7 +20,8 @@ from mario_llm.store.run import Run
 _SCRIPTS = ("data", "dom", "shell", "calls", "detail", "list", "timeline", "video", "correct", "keys", "main")
 
 
-def write_run_page(run: Run, comparison_link: str | None = None) -> Path:
+def write_run_page(run: Run, episode: str | None = None) -> Path:
+    """`episode` names the run's place in a comparison, to which the page then leads back."""
     settings = PlaySettings.of(run)
     # Calls are read last, so that in a run still being played every step finds its own.
     steps, taught, calls = read_steps(run), read_taught(run), read_calls(run)
@@ -47,6 +48,6 @@ def write_run_page(run: Run, comparison_link: str | None = None) -> Path:
         video=track,
         actions=[action.word for action in Action],
         max_hold=MAX_HOLD,
-        comparison_link=comparison_link,
+        episode=episode,
         data=script_json(data),
     )

@@ -1,8 +1,8 @@
 // The `correct` command for the selected decision.
 
 const MEMORY_HINTS = {
-  relative: "It takes effect in any later play with the same --memory.",
-  new: "This run had no memory. The command starts one, which a later play uses if given the same --memory.",
+  relative: "It takes effect in any later play with that memory file.",
+  new: "This run had no memory. The command starts one, to give to a later play.",
   elsewhere: "This run's memory file was in another folder. Put its whole path in the box.",
 };
 

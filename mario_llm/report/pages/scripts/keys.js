@@ -6,11 +6,7 @@ function keyAction({ key, shiftKey, target }) {
   if (direction) return () => (shiftKey ? selectNextMark(direction) : select(selection.number + direction));
   if (key === "Home") return () => select(1);
   if (key === "End") return () => select(run.steps.length);
-  const video = byId("video");
-  if (key === " " && video && !target.closest("button, summary, video")) {
-    // play() rejects when a step is chosen before the video has started.
-    return () => (video.paused ? video.play().catch(() => {}) : video.pause());
-  }
+  if (key === " " && run.video && !target.closest("button, summary")) return () => byId("play").click();
   return null;
 }
 
@@ -45,6 +41,8 @@ function setUpAddress() {
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     select(Number(link.hash.slice("#step=".length)));
+    // In one column, the list lies below the decision that it selects.
+    if (byId("detail").getBoundingClientRect().top < 0) byId("detail").scrollIntoView();
   });
   select(stepInAddress(), location);
 }

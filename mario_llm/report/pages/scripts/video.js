@@ -10,8 +10,23 @@ function setUpVideoHint() {
   show();
 }
 
+// The browser's own controls would cover the bottom of the picture, which is where Mario is.
+function setUpVideoControls(video) {
+  // play() rejects when a decision is chosen before the video has started.
+  const toggle = () => (video.paused ? video.play().catch(() => {}) : video.pause());
+  const label = () => (byId("play").textContent = video.paused ? "Play" : "Pause");
+  byId("play").addEventListener("click", toggle);
+  byId("speed").addEventListener("change", ({ target }) => (video.playbackRate = target.value));
+  video.addEventListener("click", () => video.controls || toggle());
+  video.addEventListener("dblclick", () => video.controls || video.requestFullscreen?.());
+  video.addEventListener("fullscreenchange", () => (video.controls = document.fullscreenElement === video));
+  video.addEventListener("play", label);
+  video.addEventListener("pause", label);
+}
+
 function setUpVideo() {
   const video = byId("video");
+  setUpVideoControls(video);
   const { steps, starts, rate } = run.video;
   const startOf = new Map(steps.map((number, shot) => [number, starts[shot]]));
   // The step last seen in the video. Only a change of it moves the selection, which may be off the video.
@@ -37,7 +52,7 @@ function setUpVideo() {
   }
 
   function showHint() {
-    video.parentElement.hidden = true;
+    for (const part of [video.parentElement, byId("play"), byId("speed")]) part.hidden = true;
     byId("no-video").hidden = false;
   }
 

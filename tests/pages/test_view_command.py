@@ -1,0 +1,87 @@
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import mario_llm
+from mario_llm.game.settings import PlaySettings
+from mario_llm.report.pages.privacy import memory_place, without_folders
+from mario_llm.store.run import reopen_run
+from tests.pages.runs import entries, rewrite
+from tests.support.mario import run_command
+
+
+def notices_of_view(run):
+    events = []
+    page = mario_llm.view(run, no_open=True, on_event=events.append)
+    assert "<video" not in page.read_text(encoding="utf-8")
+    return " ".join(event.text for event in events)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="The stand-in browser is a shell script.")
+def test_the_latest_run_opens_in_a_browser_that_neither_blocks_nor_prints(played, tmp_path, monkeypatch):
+    run = shutil.copytree(played, tmp_path / "runs" / "only")
+    (run / "index.html").unlink()
+    browser, opened = tmp_path / "browser", tmp_path / "opened"
+    browser.write_text('#!/bin/sh\necho noise\ncat\necho "$1" > part\nmv part opened\n', encoding="utf-8")
+    browser.chmod(0o755)
+    monkeypatch.setenv("BROWSER", str(browser))
+    done = run_command("view", "--json", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert tmp_path / json.loads(done.stdout)["page"] == run / "index.html"
+    deadline = time.monotonic() + 30
+    while not opened.exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert opened.read_text(encoding="utf-8").strip() == (run / "index.html").resolve().as_uri()
+
+
+def test_a_video_of_something_else_is_left_alone_and_not_shown(copied):
+    (copied / "video.mp4").write_bytes(b"not a video")
+    assert "`mario-llm video` replaces it" in notices_of_view(copied)
+    assert (copied / "video.mp4").read_bytes() == b"not a video"
+
+
+def test_no_video_is_rendered_for_a_run_that_is_being_played(copied):
+    (copied / "video.mp4").unlink()
+    with reopen_run(copied):
+        assert "Another process is playing" in notices_of_view(copied)
+    assert not (copied / "video.mp4").exists()
+
+
+def test_a_long_video_is_not_waited_for(copied):
+    (copied / "video.mp4").unlink()
+    rewrite(copied, "steps", [entries(copied, "steps")[0] | {"buttons": [[0, 20_000]]}])
+    assert "`mario-llm video` renders it" in notices_of_view(copied)
+
+
+def test_a_damaged_call_is_named(copied):
+    rewrite(copied, "calls", [entries(copied, "calls")[0] | {"seconds": "long"}])
+    with pytest.raises(mario_llm.UsageError, match=r"calls\.jsonl .* damaged at seconds"):
+        mario_llm.view(copied, no_open=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("vllm//srv/weights/qwen", "vllm/qwen"),
+        ("Can't read /home/ann/my runs/a.db: denied", "Can't read a.db: denied"),
+        (r"C:\Users\Ann Lee\model.gguf", "model.gguf"),
+        ("openrouter/openai/gpt", "openrouter/openai/gpt"),
+        ("http://localhost:8000/v1/chat failed", "http://localhost:8000/v1/chat failed"),
+    ],
+)
+def test_folders_are_left_out(text, shown):
+    assert without_folders(text) == shown
+
+
+def test_a_far_memory_is_given_by_its_name_only(tmp_path, monkeypatch):
+    home = tmp_path.resolve() / "home" / "ann"
+    home.mkdir(parents=True)
+    (home / "m.db").touch()
+    monkeypatch.setattr(Path, "home", lambda: home)
+    settings = PlaySettings(stage="1-1", model="blind/hop", memory=str(home / "m.db"))
+    assert memory_place(tmp_path / "run", settings) == {"path": "m.db", "kind": "elsewhere"}
+    assert memory_place(home / "runs" / "a", settings) == {"path": "../../m.db", "kind": "relative"}
