@@ -34,10 +34,12 @@ def read_text(path: Path, what: str, max_bytes: int) -> str:
 
 def read_json(path: Path, what: str, max_bytes: int) -> Any:
     text = read_text(path, what, max_bytes)
+    if not text.strip():
+        raise UsageError(f"The {what} {path} is empty. It must hold JSON.")
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
+        place = f"line {error.lineno}, column {error.colno}, at {text[error.pos : error.pos + 12]!r}"
         raise UsageError(f"The {what} {path} is not valid JSON: {error.msg} ({place}).") from None
     except (RecursionError, ValueError):
         raise UsageError(f"The {what} {path} nests too deeply or holds too long a number.") from None

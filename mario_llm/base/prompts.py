@@ -51,7 +51,9 @@ class Prompts:
         }
         if overrides is not None:
             for name, path in _find_overrides(overrides, list(sources)).items():
-                source = read_text(path, "prompt file", MAX_PROMPT_BYTES)
+                # An unseen space after a tag would leave a blank line in the prompt.
+                lines = read_text(path, "prompt file", MAX_PROMPT_BYTES).split("\n")
+                source = "\n".join(line.rstrip() for line in lines)
                 _try_override(path, source, _examples(sources[name]))
                 sources[name] = source
         return cls(sources)

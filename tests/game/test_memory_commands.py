@@ -84,7 +84,7 @@ def test_a_hand_written_import_reads_like_a_clean_one(tmp_path):
     ("content", "message"),
     [
         ('{"notes": [', "not valid JSON"),
-        ('{"mario_llm_memory": 2, "notes": []}', "export format 2"),
+        ('{"mario_llm_memory": "2", "notes": []}', "export format 2"),
         ('{"moves": []}', 'no "notes" list'),
         ('[{"text": "Good.", "when": "a pit"}, {"txet": "a"}]', "Note 2 .* Did you mean 'text'"),
         ('[{"text": " ", "when": "a pit"}]', "text is empty"),

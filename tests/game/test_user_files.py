@@ -20,7 +20,8 @@ def test_moves_as_people_save_them(encoding, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "not valid JSON"),
+        (b"", "is empty"),
+        (b"// mine\n{}", "not valid JSON.*line 1.*// mine"),
         (b"\xff\x00\x80", "not UTF-8"),
         (b"[[1, 2]]", 'no "moves" list'),
         (b'{"moves": [[1, 2], [9, 2]]}', "Move 2 .* unknown action 9"),
@@ -29,7 +30,7 @@ def test_moves_as_people_save_them(encoding, tmp_path):
         (b'{"moves": [[1]]}', "must be a pair"),
         (b" " * 5_000_001, "limit of 5 MB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_broken_moves_file_is_named(content, message, tmp_path):
     (tmp_path / "m.json").write_bytes(content)
@@ -42,7 +43,7 @@ def test_a_broken_moves_file_is_named(content, message, tmp_path):
 def test_an_override_is_used_and_kept_for_resume(name, tmp_path):
     file = tmp_path / "prompts" / name
     file.parent.mkdir(parents=True)
-    file.write_bytes("\ufeff私の指示\r\n{{ gap }} frames\r\n".encode())
+    file.write_bytes("\ufeff私の指示 \r\n{% if gap %} \r\n{{ gap }} frames\r\n{% endif %}".encode())
     with Loopback(by_picture) as server:
         play_with(server, tmp_path / "run", prompts=tmp_path / "prompts", max_decisions=1)
         file.unlink()

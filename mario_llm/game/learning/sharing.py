@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError, field_validator
 from mario_llm.base.errors import UsageError, did_you_mean, first_problem
 from mario_llm.base.files import MEGABYTE, lower_keys, read_json
 from mario_llm.base.text import one_line
+from mario_llm.game.actions import whole_number
 from mario_llm.game.learning.notes import MAX_WEIGHT, Details, Place, draft
 from mario_llm.memory.records import Draft, Record, checked
 
@@ -59,11 +60,12 @@ def read_import(path: Path) -> list[tuple[int | None, Draft]]:
     """Every note, with its id in the file, which is what the drafts' evidence refers to."""
     content = read_json(path, "import file", MAX_IMPORT_BYTES)
     fields = lower_keys(content) if isinstance(content, dict) else {"notes": content}
-    version = fields.get(_VERSION_KEY, EXPORT_VERSION)
-    if version != EXPORT_VERSION:
+    version = whole_number(fields.get(_VERSION_KEY, EXPORT_VERSION))
+    if version is None:
+        raise UsageError(f'"{_VERSION_KEY}" in {path} is not a format number. Set it to {EXPORT_VERSION}.')
+    if version > EXPORT_VERSION:
         raise UsageError(
-            f"{path} is in export format {one_line(str(version), 20)}, and this release reads "
-            f"{EXPORT_VERSION}. Upgrade mario-llm."
+            f"{path} is in export format {version}, newer than this release's. Upgrade mario-llm."
         )
     if not isinstance(fields.get("notes"), list):
         raise UsageError(f'{path} has no "notes" list. See what `mario-llm memory export` writes.')
