@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mario_llm.api.compare import compare
+    from mario_llm.api.comparison import CompareResult
     from mario_llm.api.memory import (
         Note,
         correct,
@@ -16,10 +18,14 @@ if TYPE_CHECKING:
         memory_list,
         memory_recall,
     )
-    from mario_llm.api.play import Interrupted, play, resume
+    from mario_llm.api.play import Interrupted, play
+    from mario_llm.api.resume import resume
     from mario_llm.api.video import video
+    from mario_llm.api.view import view
     from mario_llm.base.errors import MarioError, UsageError
     from mario_llm.base.events import Event, Notice, Working
+    from mario_llm.bench.estimate import Estimate
+    from mario_llm.bench.events import Tally
     from mario_llm.game.events import Frame, Learned, Moved, Started
     from mario_llm.game.learning.corrections import Correction, Pause
     from mario_llm.game.result import PlayResult
@@ -27,6 +33,8 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
+    "api.compare": ("compare",),
+    "api.comparison": ("CompareResult",),
     "api.memory": (
         "Note",
         "correct",
@@ -36,10 +44,14 @@ _HOMES = {
         "memory_list",
         "memory_recall",
     ),
-    "api.play": ("Interrupted", "play", "resume"),
+    "api.play": ("Interrupted", "play"),
+    "api.resume": ("resume",),
     "api.video": ("video",),
+    "api.view": ("view",),
     "base.errors": ("MarioError", "UsageError"),
     "base.events": ("Event", "Notice", "Working"),
+    "bench.estimate": ("Estimate",),
+    "bench.events": ("Tally",),
     "game.events": ("Frame", "Learned", "Moved", "Started"),
     "game.learning.corrections": ("Correction", "Pause"),
     "game.result": ("PlayResult",),
@@ -47,7 +59,9 @@ _HOMES = {
 }
 
 __all__ = [
+    "CompareResult",
     "Correction",
+    "Estimate",
     "Event",
     "Frame",
     "Interrupted",
@@ -60,8 +74,10 @@ __all__ = [
     "PlayResult",
     "ProviderInfo",
     "Started",
+    "Tally",
     "UsageError",
     "Working",
+    "compare",
     "correct",
     "list_models",
     "memory_export",
@@ -72,6 +88,7 @@ __all__ = [
     "play",
     "resume",
     "video",
+    "view",
 ]
 
 

@@ -1,24 +1,23 @@
 """`play`, and `resume` of a play."""
 
-import ipaddress
 import threading
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
 
 from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
-from mario_llm.base.text import one_line
 from mario_llm.game.learning.corrections import Coach
-from mario_llm.game.plan import make_plan
+from mario_llm.game.plan import make_plan, refuse_unconfirmed_address
 from mario_llm.game.result import PlayResult, stored_result
-from mario_llm.game.runner import Audience, Runner
+from mario_llm.game.runner import Audience, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
 from mario_llm.models.specs import open_model
 from mario_llm.models.types import Model
-from mario_llm.store.run import Run, RunWriter, check_out, reopen_run
+from mario_llm.store.run import Run, RunWriter, check_out
+
+if TYPE_CHECKING:
+    from mario_llm.api.comparison import CompareResult
 
 VIDEO_FILE = "video.mp4"
 
@@ -26,7 +25,7 @@ VIDEO_FILE = "video.mp4"
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, or a stopped notebook cell. The run is saved, and `result.run` can be resumed."""
 
-    def __init__(self, result: PlayResult) -> None:
+    def __init__(self, result: "PlayResult | CompareResult") -> None:
         super().__init__(f"Interrupted. Resume {result.run} to go on.")
         self.result = result
 
@@ -98,64 +97,20 @@ def play(
         return _play(run, opened, Audience(on_event, watch, coach, pause), plan.settings.video)
 
 
-def resume(
-    run: PathLike | None = None,
-    *,
-    max_decisions: int | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
-    timeout: float | None = None,
-    base_url: str | None = None,
-    video: bool = True,
-    no_video: bool = False,
-    coach: Coach | None = None,
-    pause: threading.Event | None = None,
-    watch: bool = False,
-    on_event: Listener = ignore,
-) -> PlayResult:
-    """Go on with a run, the latest unless one is named. No logged call is made again."""
-    limits = {
-        "max_decisions": max_decisions,
-        "max_cost": max_cost,
-        "max_tokens": max_tokens,
-        "timeout": timeout,
-        "base_url": base_url,
-    }
-    changes: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
-    with reopen_run(Run.latest().path if run is None else as_path(run)) as writer:
-        settings = PlaySettings.checked(**PlaySettings.of(writer).model_dump() | changes)
-        wants_video = settings.video and video and not no_video
-        result = stored_result(writer)
-        if result is not None and _is_finished(result, settings):
-            return _with_video(writer, result, on_event) if wants_video else result
-        if base_url is None:
-            _refuse_unconfirmed_address(settings, writer.path)
-        opened = _open_model(settings, on_event)
-        if changes:
-            log = writer.journal("changes")
-            log.append(f"change/{len(log) + 1}", {"after_step": len(writer.journal("steps")), **changes})
-        writer.update_manifest(settings=settings.model_dump())
-        return _play(writer, opened, Audience(on_event, watch, coach, pause), wants_video)
-
-
-def _is_finished(result: PlayResult, settings: PlaySettings) -> bool:
-    if result.outcome == "decision_limit":
-        return settings.max_decisions is not None and settings.max_decisions <= result.decisions
-    return result.scored
-
-
-def _refuse_unconfirmed_address(settings: PlaySettings, path: Path) -> None:
-    """A run may come from someone else, whose address must not get this user's key."""
-    if settings.base_url is None:
-        return
-    try:
-        host = urlsplit(settings.base_url).hostname or ""
-        is_this_machine = host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        is_this_machine = False
-    if not is_this_machine:
-        address = one_line(settings.base_url, 200)
-        raise UsageError(f"{path} sends its calls to {address}. To confirm that, repeat it as --base-url.")
+def resume_play(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_video: bool) -> PlayResult:
+    settings = PlaySettings.checked(**PlaySettings.of(run).model_dump() | changes)
+    wants_video = wants_video and settings.video
+    result = stored_result(run)
+    if result is not None and is_finished(result, settings):
+        return _with_video(run, result, audience.on_event) if wants_video else result
+    if "base_url" not in changes:
+        refuse_unconfirmed_address(settings, run.path)
+    opened = _open_model(settings, audience.on_event)
+    if changes:
+        log = run.journal("changes")
+        log.append(f"change/{len(log) + 1}", {"after_step": len(run.journal("steps")), **changes})
+    run.update_manifest(settings=settings.model_dump())
+    return _play(run, opened, audience, wants_video)
 
 
 def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:

@@ -85,7 +85,7 @@ class Grid(_Record):
     max_decisions: int | None = Field(default=None, ge=1)
     jobs: int | None = Field(default=None, ge=1, le=MAX_JOBS)
     limits: dict[str, Annotated[int, Field(ge=1)]] = {}
-    blank: bool = False
+    blank_control: bool = False
     memory_control: bool = True
     video: bool = False
 

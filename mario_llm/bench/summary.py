@@ -143,14 +143,14 @@ def grid_warnings(comparison: Comparison) -> Iterator[str]:
     models, controls = (sum(arm.role == role for arm in arms) for role in ("model", "control"))
     needed = episodes_needed(len(judged), max(len(rival_pairs(arms)), models, controls))
     if grid.episodes < needed:
-        cause = f"with fewer than {MIN_EPISODES} episodes there is no ranking"
+        cause = f"any difference: with fewer than {MIN_EPISODES} episodes there is no ranking"
         if grid.episodes >= MIN_EPISODES:
-            cause = "no test could pass with so many arms"
-        yield f"The grid is too small to show any difference: {cause}. Use --episodes {needed} or more."
+            cause = "any difference between so many arms"
+        yield f"The grid is too small to show {cause}. Use --episodes {needed} or more."
     if measure == "x":
         yield "The length of these stages is unknown, so scores are in pixels (x), not percent."
     elif unknown := [stage for stage in grid.stages if stage not in judged]:
-        yield f"The length of {', '.join(unknown)} is unknown: shown in pixels (x), and left out of means and tests."
+        yield f"The length of {', '.join(unknown)} is unknown: shown as x, and in no mean or test."
     if any(arm.settings.until_clear for arm in arms):
         yield "With rewinds even the blind reach the flag. Judge those arms by their decisions and deaths."
 

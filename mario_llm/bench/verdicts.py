@@ -57,12 +57,10 @@ def rival_pairs(arms: Sequence[Arm]) -> list[tuple[Arm, Arm]]:
 def find_differences(arms: Sequence[Arm], scores: Mapping[str, Scores]) -> list[Difference]:
     """`scores` are by the arm's name. An arm with a stage still unplayed is left out."""
     played = {arm.name for arm in arms if all(scores[arm.name])}
-    rivals = [
-        _test(
-            "models", *sorted((one.name, other.name), key=lambda name: -_level(scores[name])), scores=scores
-        )
-        for one, other in rival_pairs([arm for arm in arms if arm.name in played])
-    ]
+    best_first = sorted(
+        (arm for arm in arms if arm.name in played), key=lambda arm: -_level(scores[arm.name])
+    )
+    rivals = [_test("models", one.name, other.name, scores) for one, other in rival_pairs(best_first)]
     blind = [
         _against_blind(arm.name, names, scores)
         for arm in arms

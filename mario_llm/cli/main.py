@@ -8,13 +8,15 @@ import typer
 
 from mario_llm.base.errors import MarioError, UsageError
 from mario_llm.base.text import one_line
-from mario_llm.cli import memory, models, output, play, video
+from mario_llm.cli import compare, memory, models, output, play, video, view
 from mario_llm.cli.options import Debug, Json
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(play.play)
 app.command()(play.resume)
+app.command()(compare.compare)
 app.command()(video.video)
+app.command()(view.view)
 app.command()(models.models)
 app.command()(memory.correct)
 app.add_typer(memory.app, name="memory")

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from mario_llm.base.errors import UsageError
+
 
 def flag(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text)
@@ -36,3 +38,17 @@ Effort = Annotated[
 Temperature = Annotated[float | None, flag("--temperature", "F", "Sent only if given.")]
 MaxTokens = Annotated[int | None, flag("--max-tokens", "N", "The output cap of each call.")]
 Watch = Annotated[bool, flag("--watch", None, "Also show the game in the terminal.")]
+Jobs = Annotated[
+    int | None, flag("--jobs", "N", "Episodes side by side. 1, or a cluster's threads, unless given.")
+]
+Limit = Annotated[
+    list[str] | None, flag("--limit", "PROVIDER=N", "At most so many jobs for a provider. 16 unless given.")
+]
+Scheduler = Annotated[str | None, flag("--scheduler", "ADDRESS", "Play on this Dask scheduler's workers.")]
+
+
+def read_limits(given: list[str] | None) -> dict[str, int] | None:
+    try:
+        return {name: int(limit) for name, limit in (text.split("=") for text in given)} if given else None
+    except ValueError:
+        raise UsageError("Write --limit as PROVIDER=N, such as openai=4.") from None

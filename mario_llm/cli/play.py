@@ -57,17 +57,35 @@ def resume(
     max_cost: Annotated[float | None, flag("--max-cost", "USD", "A new total over the whole run.")] = None,
     max_tokens: options.MaxTokens = None,
     timeout: Annotated[float | None, flag("--timeout", "SECONDS", "For each call.")] = None,
-    base_url: options.BaseUrl = None,
+    base_url: Annotated[
+        list[str] | None, flag("--base-url", "URL", "Confirms the run's address, or replaces it.")
+    ] = None,
+    episodes: Annotated[
+        int | None, flag("--episodes", "N", "A comparison's new total on each stage.")
+    ] = None,
+    model: Annotated[list[str] | None, flag("--model", "SPEC", "Add a model to a comparison.")] = None,
+    jobs: options.Jobs = None,
+    limit: options.Limit = None,
+    scheduler: options.Scheduler = None,
     no_video: options.NoVideo = False,
     watch: options.Watch = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
     """Go on with a run. No finished call is paid for twice."""
-    _follow(mario_llm.resume, {**locals(), "coach": True})
+    flags = {**locals(), "limit": options.read_limits(limit)}
+    from mario_llm.api.paths import as_path
+    from mario_llm.store.run import Run
+
+    if (Run.latest() if run is None else Run(as_path(run))).manifest.get("kind") == "compare":
+        from mario_llm.cli.scoreboard import follow
+
+        follow(mario_llm.resume, flags)
+    else:
+        _follow(mario_llm.resume, flags | {"coach": True})
 
 
-def _follow(twin: Callable[..., "PlayResult"], flags: dict[str, Any]) -> None:
+def _follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
     """Pass a command's flags to its Python twin, which has the same names, and show what happens."""
     from mario_llm.cli.coach import TerminalCoach
     from mario_llm.cli.display import Display

@@ -1,15 +1,19 @@
 """Check all of a play's inputs and gather them, before any file is written or any call is made."""
 
+import ipaddress
 import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
 from mario_llm.base.prompts import Prompts
+from mario_llm.base.text import one_line
 from mario_llm.game.actions import Move
 from mario_llm.game.blind import canonical_blind_spec
 from mario_llm.game.examples import Example, describe_examples, pick_examples
@@ -37,7 +41,7 @@ class Plan:
             "kind": "play",
             "id": uuid.uuid4().hex,
             "scoring": SCORING_VERSION,
-            "versions": {package: version(package) for package in _PACKAGES},
+            "versions": package_versions(),
             "settings": settings.model_dump(),
             "senses": self._senses(),
             "examples": describe_examples(self.examples),
@@ -53,6 +57,12 @@ class Plan:
         return senses + (["memory, looked up by position"] if self.settings.learns else [])
 
 
+@cache
+def package_versions() -> dict[str, str]:
+    """Of all that a score depends on."""
+    return {package: version(package) for package in _PACKAGES}
+
+
 def canonical_player(spec: str) -> str:
     kind, _, rest = spec.strip().partition("/")
     if kind.lower() == "blind":
@@ -62,6 +72,20 @@ def canonical_player(spec: str) -> str:
     if not rest:
         raise UsageError("`moves/` needs a file, as in moves/clear.json.")
     return f"moves/{rest}"
+
+
+def refuse_unconfirmed_address(settings: PlaySettings, path: Path) -> None:
+    """A run may come from someone else, whose address must not get this user's key."""
+    if settings.base_url is None:
+        return
+    try:
+        host = urlsplit(settings.base_url).hostname or ""
+        is_this_machine = host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_this_machine = False
+    if not is_this_machine:
+        address = one_line(settings.base_url, 200)
+        raise UsageError(f"{path} sends its calls to {address}. To confirm that, repeat it as --base-url.")
 
 
 def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, **given: Any) -> Plan:

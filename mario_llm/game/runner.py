@@ -1,6 +1,7 @@
 """Play a run directory to its end, from its first step or from wherever it stopped."""
 
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -43,6 +44,8 @@ class Audience:
     watch: bool = False
     coach: Coach | None = None
     pause: threading.Event | None = None
+    after_step: Callable[[], None] | None = None
+    """Also called for replayed steps. It stops a run in another thread by raising KeyboardInterrupt."""
 
 
 def is_finished(result: PlayResult, settings: PlaySettings) -> bool:
@@ -108,6 +111,8 @@ class Runner:
             episodes = Episodes(settings, game, player, learner, self._show if self._audience.watch else None)
             for step in episodes.steps(limit):
                 self._record(step)
+                if self._audience.after_step:
+                    self._audience.after_step()
 
     def _record(self, step: Step) -> None:
         entry_id, entry = f"step/{step.number}", step.model_dump(mode="json", exclude_defaults=True)

@@ -1,8 +1,7 @@
 """The spending cap, and what a caller asks of whoever lets its calls through."""
 
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
@@ -26,6 +25,8 @@ class Bill:
 
     proven: bool = False
     """Whether the model has answered another run with the same settings."""
+    pause: Callable[[float], None] | None = None
+    """Waits before a retry, where a plain sleep could not be stopped."""
     cost_usd: float | None = None
     """Set by the caller once the reply is logged."""
 
@@ -36,9 +37,6 @@ class Gate(Protocol):
 
     def admit(self, paid: bool) -> AbstractContextManager[Bill]:
         """Surrounds one call with its retries. It may wait, or raise to refuse."""
-
-    def pause(self, seconds: float) -> None:
-        """Wait before a retry."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +73,7 @@ class Budget:
         """None, after a short wait, while the calls in flight leave no room: ask again."""
         with self._changed:
             is_guess = payer not in self._dearest_usd
-            usd = guess_usd if is_guess else self._dearest_usd[payer]
+            usd = max([guess_usd, *self._dearest_usd.values()]) if is_guess else self._dearest_usd[payer]
             room = self.cap_usd - self.spent_usd
             if room <= 0 or usd > room + _TOLERANCE_USD:
                 raise BudgetReached(
@@ -109,6 +107,3 @@ class Budget:
         finally:
             if hold is not None:
                 self.settle(hold, bill.cost_usd)
-
-    def pause(self, seconds: float) -> None:
-        time.sleep(seconds)

@@ -12,7 +12,7 @@ from mario_llm.base.events import Listener, Notice, ignore
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
-from mario_llm.models.budget import Gate
+from mario_llm.models.budget import Bill, Gate
 from mario_llm.models.reply_json import InvalidReply, read_object
 from mario_llm.models.types import Message, Model, ProviderError, Reply, Request
 from mario_llm.store.run import Run, RunWriter
@@ -127,7 +127,7 @@ class Caller:
             return Reply(**logged["reply"])
         with self._budget.admit(self._model.paid) as bill:
             described = self._describe(request)
-            reply, seconds = self._complete(request, bill.proven)
+            reply, seconds = self._complete(request, bill)
             self._log.append(call_id, {"request": described, "reply": asdict(reply), "seconds": seconds})
             bill.cost_usd = reply.cost_usd or 0.0
             with self._lock:
@@ -136,17 +136,17 @@ class Caller:
             self._say_once(note)
         return reply
 
-    def _complete(self, request: Request, proven: bool) -> tuple[Reply, float]:
+    def _complete(self, request: Request, bill: Bill) -> tuple[Reply, float]:
         for retries in itertools.count():
             started = time.perf_counter()
             try:
                 return self._model.complete(request), round(time.perf_counter() - started, 4)
             except ProviderError as error:
-                if error.kind in ("setup", "unreachable") and not (proven or self.usage.calls):
+                if error.kind in ("setup", "unreachable") and not (bill.proven or self.usage.calls):
                     raise UsageError(str(error)) from error
                 wait = self._wait_after(error, retries)
                 self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
-                self._budget.pause(wait)
+                (bill.pause or time.sleep)(wait)
         raise AssertionError("unreachable")
 
     def _wait_after(self, error: ProviderError, retries: int) -> float:

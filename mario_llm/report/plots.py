@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -25,6 +24,9 @@ _WIDTH_INCHES = 10.0
 _ROW_INCHES = 0.3
 _PANELS_ACROSS = 4
 _GREY = "#767676"
+_COLOURS = tuple(
+    f"tab:{name}" for name in ("blue", "orange", "green", "red", "purple", "brown", "pink", "olive", "cyan")
+)
 _MARKERS = "osD^vPX<>h"
 _ENDS = {
     "died": ("x", "#c0392b"),
@@ -113,13 +115,11 @@ def _cost(summary: Summary) -> Figure | None:
         price = arm.overall.cost_per_episode_usd if is_paid else seconds / max(arm.episodes, 1)
         if (mean := arm.overall.score(summary.measure)) is None:
             continue
-        style = {"color": _colour(summary, arm), "marker": _MARKERS[index % len(_MARKERS)]}
-        marks.append(Line2D([], [], color=style["color"], marker=style["marker"], linestyle=""))
+        colour, marker = _colour(summary, arm), _MARKERS[index % len(_MARKERS)]
+        marks.append(Line2D([], [], color=colour, marker=marker, linestyle=""))
         names.append(_name(arm) + (": price unknown, not shown" if price is None else ""))
         if price is not None:
-            axes.errorbar(
-                price, mean.value, _errors(mean), fmt=style["marker"], color=style["color"], ms=8, lw=1
-            )
+            axes.errorbar(price, mean.value, _errors(mean), fmt=marker, color=colour, ms=8, lw=1)
             prices.append(price)
     if not prices:
         return None
@@ -217,11 +217,11 @@ def _name(arm: ArmSummary) -> str:
     return name.replace("$", r"\$")  # a pair of them would be read as mathematics
 
 
-def _colour(summary: Summary, arm: ArmSummary) -> str | tuple[float, ...]:
+def _colour(summary: Summary, arm: ArmSummary) -> str:
     if arm.role == "baseline":
         return _GREY
     others = [other.name for other in summary.arms if other.role != "baseline"]
-    return colormaps["tab10"]((0, 1, 2, 3, 4, 5, 6, 8, 9)[others.index(arm.name) % 9])  # 7 is grey
+    return _COLOURS[others.index(arm.name) % len(_COLOURS)]
 
 
 def _save(figure: Figure, path: Path) -> None:

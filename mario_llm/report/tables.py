@@ -108,7 +108,7 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
     rows = []
     for arm in arms:
         figures = arm.overall if stage is None else arm.stages[stage]
-        cells = {"Arm": arm.name, "Kind": ", ".join(arm.labels), "Rank": str(arm.rank or "-")}
+        cells = {"Arm": arm.name, "Kind": ", ".join(_kind(arm)), "Rank": str(arm.rank or "-")}
         cells |= _cells(figures, rewinds="with rewinds" in arm.labels) | {"Verdict": arm.verdict}
         if stage is not None:
             del cells["Kind"], cells["Rank"], cells["Verdict"]
@@ -116,6 +116,10 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
             del cells["Rank"]
         rows.append(cells)
     return Table(title, tuple(rows[0]), tuple(tuple(cells.values()) for cells in rows))
+
+
+def _kind(arm: ArmSummary) -> tuple[str, ...]:
+    return arm.labels if arm.protocol == "precise" else (*arm.labels, arm.protocol)
 
 
 def _cells(figures: Figures, rewinds: bool) -> dict[str, str]:
@@ -203,7 +207,7 @@ def _results_csv(summary: Summary) -> bytes:
     )
     rows = (
         (
-            *(arm.name, arm.model, ", ".join(arm.labels), arm.league, figures.stage or "all"),
+            *(arm.name, arm.model, ", ".join(_kind(arm)), arm.league, figures.stage or "all"),
             *(*_spread(figures.progress), *_spread(figures.x), *(figures.clear_interval or (None, None))),
             *(getattr(figures, name) for name in _FIGURE_COLUMNS),
             *((None, None) if figures.stage else (arm.rank, arm.verdict)),

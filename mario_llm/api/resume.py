@@ -1,0 +1,70 @@
+"""`resume`, of any kind of run."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mario_llm.api.paths import PathLike, as_path
+from mario_llm.api.play import resume_play
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Listener, ignore
+from mario_llm.game.learning.corrections import Coach
+from mario_llm.game.result import PlayResult
+from mario_llm.game.runner import Audience
+from mario_llm.store.run import Run, reopen_run
+
+if TYPE_CHECKING:
+    from mario_llm.api.comparison import CompareResult
+
+
+def resume(
+    run: PathLike | None = None,
+    *,
+    max_decisions: int | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    timeout: float | None = None,
+    base_url: str | Sequence[str] | None = None,
+    episodes: int | None = None,
+    model: str | Sequence[str] | None = None,
+    jobs: int | None = None,
+    limit: Mapping[str, int] | None = None,
+    scheduler: str | None = None,
+    video: bool = True,
+    no_video: bool = False,
+    coach: Coach | None = None,
+    pause: threading.Event | None = None,
+    watch: bool = False,
+    on_event: Listener = ignore,
+) -> "PlayResult | CompareResult":
+    """Go on with a run, the latest unless one is named. No logged call is made again.
+
+    `episodes` (the new total), `model`, `jobs`, `limit` and `scheduler` are for a comparison.
+    """
+    totals = _given(max_decisions=max_decisions, max_cost=max_cost)
+    for_each_call = _given(max_tokens=max_tokens, timeout=timeout)
+    addresses, models, wants_video = listed(base_url), listed(model), video and not no_video
+    with reopen_run(Run.latest().path if run is None else as_path(run)) as writer:
+        if writer.manifest.get("kind") == "compare":
+            from mario_llm.api.compare import resume_comparison
+
+            grid = totals | _given(episodes=episodes, jobs=jobs, limits=limit)
+            return resume_comparison(
+                writer, grid, for_each_call, models, addresses, scheduler, wants_video, on_event
+            )
+        for flag in _given(
+            episodes=episodes, model=model or None, jobs=jobs, limit=limit, scheduler=scheduler
+        ):
+            raise UsageError(f"--{flag} is for a comparison, and {writer.path} is not one.")
+        if len(addresses) > 1:
+            raise UsageError("A play has one address. Give --base-url once.")
+        changes = totals | for_each_call | _given(base_url=addresses[0] if addresses else None)
+        return resume_play(writer, changes, Audience(on_event, watch, coach, pause), wants_video)
+
+
+def listed(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,116 @@
+"""Play episodes in this process, on models that they share."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Event, Listener, Notice, Working, ignore
+from mario_llm.bench.layout import is_remote
+from mario_llm.bench.link import Abandonable, Link, LinkGate, stop_if_interrupted
+from mario_llm.game.runner import Audience, Runner
+from mario_llm.game.settings import PlaySettings
+from mario_llm.memory.embedding import SentenceEmbedder
+from mario_llm.models.specs import open_model
+from mario_llm.models.types import Model, ModelOptions
+from mario_llm.store.run import reopen_run
+
+type _Key = tuple[str, ModelOptions]
+
+
+class Venue(Protocol):
+    """Where episodes are played: this machine, or a cluster."""
+
+    @property
+    def default_jobs(self) -> int: ...
+
+    @property
+    def cores(self) -> int | None:
+        """Those that episodes with no server must share. None where they are spread over machines."""
+
+    def check(self, arms: Sequence[PlaySettings], on_event: Listener) -> None:
+        """Raise `UsageError` for a model that can't be opened, as for want of its key."""
+
+    def play(self, path: Path, link: Link) -> str:
+        """Returns what kept the episode from a result, or nothing."""
+
+    def close(self) -> None: ...
+
+
+class Machine:
+    """A server's model stays open. Of the others one is loaded at a time, and one episode plays on it."""
+
+    default_jobs = 1
+
+    def __init__(self) -> None:
+        self.cores = os.process_cpu_count() or 1
+        self._remote: dict[_Key, Model] = {}
+        self._loaded: tuple[_Key, Model] | None = None
+        self._opening = threading.Lock()
+        self._in_use = threading.Lock()
+        self._thread = threading.local()
+        self._embedder = SentenceEmbedder(self._tell)
+
+    def check(self, arms: Sequence[PlaySettings], on_event: Listener) -> None:
+        self._thread.listener = on_event
+        for settings in arms:
+            if is_remote(settings.model):
+                self._remote_model(settings)
+
+    def play(self, path: Path, link: Link) -> str:
+        def on_event(event: Event) -> None:
+            if isinstance(event, Notice | Working):
+                link.tell(event)
+                stop_if_interrupted(link)  # a download has no other chance to stop
+
+        self._thread.listener = on_event
+        audience = Audience(on_event, after_step=lambda: stop_if_interrupted(link))
+        try:
+            with reopen_run(path) as run, self._model(PlaySettings.of(run), link) as model:
+                Runner(run, model, audience, LinkGate(link), self._embedder).play()
+        except UsageError as error:
+            return str(error)
+        except KeyboardInterrupt:
+            return "interrupted"
+        return ""
+
+    def close(self) -> None:
+        self._remote.clear()
+        self._embedder = SentenceEmbedder(self._tell)
+        if self._in_use.acquire(blocking=False):
+            self._unload()
+            self._in_use.release()
+
+    @contextmanager
+    def _model(self, settings: PlaySettings, link: Link) -> Iterator[Model | None]:
+        if not settings.uses_model:
+            yield None
+        elif is_remote(settings.model):
+            yield Abandonable(self._remote_model(settings), link)
+        else:
+            # Held for the whole episode, so that no call's latency includes a wait for another's.
+            with self._in_use:
+                key = settings.model, settings.model_options
+                if self._loaded is None or self._loaded[0] != key:
+                    self._unload()
+                    self._loaded = key, open_model(*key, self._tell, needs_vision=True)
+                yield self._loaded[1]
+
+    def _remote_model(self, settings: PlaySettings) -> Model:
+        key = settings.model, settings.model_options
+        with self._opening:
+            if key not in self._remote:
+                self._remote[key] = open_model(*key, self._tell, needs_vision=True)
+            return self._remote[key]
+
+    def _unload(self) -> None:
+        loaded, self._loaded = self._loaded, None
+        if loaded is not None and (close := getattr(loaded[1], "close", None)):
+            close()
+
+    def _tell(self, event: Event) -> None:
+        """What is shared speaks through the episode that is using it."""
+        getattr(self._thread, "listener", ignore)(event)

@@ -1,0 +1,165 @@
+"""The one place that decides whether a call may be made: the cap, failed providers and Ctrl-C."""
+
+import queue
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Event, Notice
+from mario_llm.bench.layout import Arm
+from mario_llm.bench.link import Order
+from mario_llm.models.budget import Budget, BudgetReached, Hold
+from mario_llm.store.run import RunWriter
+
+_FAILURES_IN_A_ROW = 3
+# ProviderError has one kind for a refused key and for a wrong model, and only the first dooms other arms.
+_ABOUT_THE_KEY = "to a valid key."
+
+
+class Supervisor:
+    """Each paid call is in the ledger before it is made, so the cap also counts those lost to a kill."""
+
+    def __init__(self, run: RunWriter, cap_usd: float, guesses_usd: Mapping[str, float | None]) -> None:
+        """`guesses_usd` has the likely price of a call for each paid arm, by its folder."""
+        self.events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        self.budget = Budget(cap_usd)
+        self.interrupted = False
+        self.calls = 0
+        self.proven: set[str] = set()
+        self.refusals: dict[str, str] = {}
+        """By folder, for arms that can't work as they are set up."""
+        self._guesses_usd = guesses_usd
+        self._ledger = run.journal("spending")
+        self._halts: dict[object, Order] = {}
+        self._failures: Counter[str] = Counter()
+        self._said: set[str] = set()
+        self._lock = threading.RLock()
+        self._read_ledger()
+
+    def _read_ledger(self) -> None:
+        unsettled: dict[str, float] = {}
+        try:
+            for entry in self._ledger:
+                if "settles" not in entry:
+                    unsettled[entry["id"]] = float(entry["expected_usd"])
+                    continue
+                del unsettled[entry["settles"]]
+                if entry["cost_usd"] is not None:
+                    self.budget.charge(float(entry["cost_usd"]), entry["arm"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise UsageError(f"{self._ledger.path} is damaged. Restore it from a copy.") from error
+        self.budget.write_off(sum(unsettled.values()))
+
+    def status(self, arm: Arm) -> Order:
+        if self.interrupted:
+            return Order("interrupted")
+        reasons = (arm.folder, _server(arm), *(["budget"] if arm.folder in self._guesses_usd else []))
+        order = next((self._halts[reason] for reason in reasons if reason in self._halts), Order("go"))
+        return replace(order, proven=arm.folder in self.proven)
+
+    def reserve(self, arm: Arm) -> tuple[Hold, str] | None:
+        """None if the arm has to wait, or to stop."""
+        try:
+            hold = self.budget.reserve(arm.folder, self._guesses_usd.get(arm.folder) or 0.0)
+        except BudgetReached as error:
+            # The cheap arms stop too, so that all have played about as much.
+            self._halt("budget", Order("budget", str(error)))
+            return None
+        if hold is None:
+            return None
+        if self.status(arm).kind != "go":
+            self.budget.settle(hold, None)
+            return None
+        with self._lock:
+            entry_id = f"call/{len(self._ledger) + 1}"
+            self._ledger.append(entry_id, {"arm": arm.folder, "expected_usd": hold.usd})
+        return hold, entry_id
+
+    def release(self, hold: Hold, entry_id: str, cost_usd: float | None) -> None:
+        self._ledger.append(f"{entry_id}/end", {"settles": entry_id, "arm": hold.payer, "cost_usd": cost_usd})
+        self.budget.settle(hold, cost_usd)
+
+    def note_reply(self, arm: Arm) -> None:
+        with self._lock:
+            self.calls += 1
+            self.proven.add(arm.folder)
+            self._failures[arm.folder] = 0
+
+    def note_failure(self, arm: Arm, kind: str, message: str) -> None:
+        with self._lock:
+            self._failures[arm.folder] += 1
+            is_refused = kind in ("setup", "unreachable") and arm.folder not in self.proven
+            if is_refused:
+                self.refusals.setdefault(arm.folder, message)
+            if kind in ("quota", "unreachable") or message.endswith(_ABOUT_THE_KEY):
+                self._halt(_server(arm), Order("error", message))
+            elif is_refused or self._failures[arm.folder] >= _FAILURES_IN_A_ROW:
+                self._halt(arm.folder, Order("error", message))
+
+    def tell(self, arm: Arm, event: Event) -> None:
+        if isinstance(event, Notice):
+            event = Notice(f"{arm.name}: {event.text}")
+            with self._lock:
+                if event.text in self._said:
+                    return
+                self._said.add(event.text)
+        self.events.put(event)
+
+    @property
+    def halts(self) -> list[Order]:
+        with self._lock:
+            return list(self._halts.values())
+
+    def _halt(self, reason: object, order: Order) -> None:
+        with self._lock:
+            self._halts.setdefault(reason, order)
+
+
+def _server(arm: Arm) -> tuple[str, str | None]:
+    return arm.provider, arm.settings.base_url
+
+
+class DirectLink:
+    """One episode's link to the supervisor, in the supervisor's process."""
+
+    def __init__(self, supervisor: Supervisor, arm: Arm) -> None:
+        self._supervisor = supervisor
+        self._arm = arm
+        self._held: tuple[Hold, str] | None = None
+
+    def status(self) -> Order:
+        return self._supervisor.status(self._arm)
+
+    def admit(self, paid: bool) -> Order:
+        order = self.status()
+        if order.kind != "go" or not paid:
+            return order
+        self._held = self._supervisor.reserve(self._arm)
+        return Order("go", proven=self.status().proven) if self._held else Order("wait")
+
+    def settle(self, cost_usd: float) -> None:
+        self._supervisor.note_reply(self._arm)
+        self._release(cost_usd)
+
+    def fail(self, kind: str, message: str) -> None:
+        # Noted first, so that the calls waiting for this one's price see the failure.
+        self._supervisor.note_failure(self._arm, kind, message)
+        if kind == "timeout":
+            self.lose()
+        self._release(None)
+
+    def lose(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            self._supervisor.budget.write_off(held[0].usd)
+            self._supervisor.budget.settle(held[0], None)
+
+    def tell(self, event: Event) -> None:
+        self._supervisor.tell(self._arm, event)
+
+    def _release(self, cost_usd: float | None) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            self._supervisor.release(*held, cost_usd)

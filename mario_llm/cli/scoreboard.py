@@ -1,0 +1,129 @@
+"""Show a comparison as it is played, and its tables or its estimate at the end."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import typer
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+
+import mario_llm
+from mario_llm.api.comparison import CompareResult
+from mario_llm.base.events import Event, Working
+from mario_llm.base.text import counted, one_line
+from mario_llm.bench.estimate import ArmEstimate, Estimate
+from mario_llm.bench.events import Tally
+from mario_llm.cli import output
+from mario_llm.cli.display import Display
+from mario_llm.report.tables import Table, all_tables
+
+_EXIT_CODES = {"finished": 0, "budget": 1, "error": 1, "refused": 2, "interrupted": 130}
+_SECONDS_BETWEEN_PLAIN_LINES = 30.0
+_UNLIMITED_WIDTH = 1000
+
+
+class _Progress:
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._last_line_at = time.monotonic()
+
+    def __call__(self, event: Event) -> None:
+        if not isinstance(event, Tally):
+            self._display(event)
+            return
+        console = self._display.console
+        state = (
+            f"{event.done}/{event.total}, {counted(event.calls, 'call')}, {output.dollars(event.spent_usd)}"
+        )
+        if is_live := console.is_terminal and not console.is_dumb_terminal:
+            self._display(Working(state, event.done, event.total))
+        if event.ended or (
+            not is_live and time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_PLAIN_LINES
+        ):
+            self._last_line_at = time.monotonic()
+            self._display.say(f"[{state}] {event.ended}")
+
+
+def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
+    del flags["as_json"], flags["debug"]
+    with Display() as display:
+        try:
+            result = twin(**flags, on_event=_Progress(display))
+        except mario_llm.Interrupted as interruption:
+            result = interruption.result
+    if isinstance(result, Estimate):
+        output.show(result.to_json(), _estimate_words(result))
+    else:
+        output.show(result.to_json(), _result_words(result))
+    for warning in result.warnings:
+        display.say(f"Warning: {warning}", "yellow")
+    if isinstance(result, CompareResult) and result.outcome != "finished":
+        for line in result.message.splitlines():
+            display.say(line)
+        more = " --max-cost USD" if result.outcome == "budget" else ""
+        more += f" --scheduler {output.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
+        missing = counted(result.missing, "episode")
+        display.say(f"Missing: {missing}. To go on: mario-llm resume {output.shell_word(result.run)}{more}")
+        raise typer.Exit(_EXIT_CODES[result.outcome])
+
+
+def _result_words(result: CompareResult) -> str:
+    scored = counted(len(result.episodes) - result.missing, "episode")
+    files = one_line(f"Run: {result.run} ({', '.join(path.name for path in result.files)})")
+    totals = f"{scored} scored, {output.dollars(result.cost_usd)}\n{files}"
+    return "\n\n".join([*map(_drawn, all_tables(result)), totals])
+
+
+def _estimate_words(estimate: Estimate) -> str:
+    def dollars(likely: float | None, most: float | None) -> str:
+        return "unknown" if likely is None else f"{output.dollars(likely)} ({output.dollars(most)})"
+
+    named: list[tuple[str, ArmEstimate | Estimate]] = [(arm.name, arm) for arm in estimate.arms]
+    rows = tuple(
+        (
+            name,
+            str(of.episodes),
+            f"{of.calls:,} ({of.calls_if_cleared:,})",
+            dollars(of.cost_usd, of.cost_usd_if_cleared),
+        )
+        for name, of in [*named, ("All", estimate)]
+    )
+    title = "A rough estimate (in brackets: if every attempt goes all the way)"
+    time_taken = f"Time: about {_duration(estimate.seconds)} ({_duration(estimate.seconds_if_cleared)})."
+    table = Table(title, ("Arm", "Episodes", "Calls", "Cost"), rows)
+    return f"{_drawn(table)}\n\n{time_taken} Nothing was called."
+
+
+def _duration(seconds: int) -> str:
+    if seconds < 90:
+        return f"{seconds} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _drawn(table: Table) -> str:
+    """No figure is ever cut or folded: a table too wide for the terminal continues below."""
+    width = Console().width if sys.stdout.isatty() else _UNLIMITED_WIDTH
+    lines = [table.columns, *table.rows]
+    widths = [max(cell_len(line[column]) for line in lines) + 2 for column in range(len(table.columns))]
+    parts: list[list[int]] = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[kept] for kept in parts[-1]) + widths[column] > width:
+            parts.append([0])
+        parts[-1].append(column)
+    return f"{table.title}\n" + "\n\n".join(_part(table, columns, width) for columns in parts)
+
+
+def _part(table: Table, columns: Sequence[int], width: int) -> str:
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        grid.add_column(table.columns[column], overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(one_line(row[column]) for column in columns))
+    console = Console(width=width, color_system=None, markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
