@@ -12,7 +12,7 @@ function picture(address) {
 
 function messageView([role, parts]) {
   const views = parts.map((part) => (isPicture(part) ? picture(part) : element("pre", sharedText(part))));
-  return element("div.message", element("h5", role), views);
+  return element(role === "system" ? "div.message.rules" : "div.message", element("h5", role), views);
 }
 
 function callView(id, isDecision) {
