@@ -9,6 +9,7 @@ from typing import Protocol
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Listener, Notice, Working, ignore
+from mario_llm.bench.consoles import Consoles
 from mario_llm.bench.layout import is_remote
 from mario_llm.bench.link import Abandonable, Link, LinkGate, stop_if_interrupted
 from mario_llm.game.runner import Audience, Runner
@@ -49,6 +50,7 @@ class Machine:
         self.cores = os.process_cpu_count() or 1
         self._remote: dict[_Key, Model] = {}
         self._loaded: tuple[_Key, Model] | None = None
+        self._consoles = Consoles()
         self._opening = threading.Lock()
         self._in_use = threading.Lock()
         self._thread = threading.local()
@@ -70,7 +72,7 @@ class Machine:
         audience = Audience(on_event, after_step=lambda: stop_if_interrupted(link))
         try:
             with reopen_run(path) as run, self._model(PlaySettings.of(run), link) as model:
-                Runner(run, model, audience, LinkGate(link), self._embedder).play()
+                Runner(run, model, audience, LinkGate(link), self._embedder, self._consoles.borrow).play()
         except UsageError as error:
             return str(error)
         except KeyboardInterrupt:
@@ -79,6 +81,7 @@ class Machine:
 
     def close(self) -> None:
         self._remote.clear()
+        self._consoles.close()
         self._embedder = SentenceEmbedder(self._tell)
         if self._in_use.acquire(blocking=False):
             self._unload()

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
 from mario_llm.base.events import Listener, Notice, ignore
@@ -24,6 +24,7 @@ from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.replay import diverged
 from mario_llm.game.result import PlayResult, Stop, store_result, summarise
 from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Step
 from mario_llm.memory.embedding import Embedder, SentenceEmbedder
 from mario_llm.memory.reflection import Reflector
@@ -56,7 +57,7 @@ def is_finished(result: PlayResult, settings: PlaySettings) -> bool:
 
 
 class Runner:
-    """The episodes of a comparison bring a `gate` and an `embedder` that they share."""
+    """The episodes of a comparison bring a `gate`, an `embedder` and `games` that they share."""
 
     def __init__(
         self,
@@ -65,7 +66,9 @@ class Runner:
         audience: Audience,
         gate: Gate | None = None,
         embedder: Embedder | None = None,
+        games: Callable[[Stage, bool], AbstractContextManager[Game]] = Game,
     ) -> None:
+        self._games = games
         self._embedder = embedder or SentenceEmbedder(audience.on_event)
         self._run = run
         self._audience = audience
@@ -100,7 +103,7 @@ class Runner:
     def _play(self) -> None:
         settings, on_event = self._settings, self._audience.on_event
         with ExitStack() as stack:
-            game = stack.enter_context(Game(settings.parsed_stage, self._sees_earlier_frames()))
+            game = stack.enter_context(self._games(settings.parsed_stage, self._sees_earlier_frames()))
             player = self._player()
             learner = self._learner(game, player, stack) if settings.learns else None
             self._run.clear_result()
