@@ -45,14 +45,15 @@ def main() -> None:
         server.script = slow
         seconds, moves = {}, {}
         for jobs in (JOBS, 1):
+            cpu_before = time.process_time()
             seconds[jobs], result = timed(
                 address, folder / str(jobs), episodes=JOBS, max_decisions=options.decisions, jobs=jobs
             )
+            cpu = time.process_time() - cpu_before
             moves[jobs] = [steps_of(result.run / episode.directory) for episode in result.episodes]
             calls = sum(episode.calls for episode in result.episodes)
-            print(
-                f"--jobs {jobs}: {seconds[jobs]:.1f} s for {calls} calls in {len(result.episodes)} episodes"
-            )
+            work = f"{calls} calls in {len(result.episodes)} episodes"
+            print(f"--jobs {jobs}: {seconds[jobs]:.1f} s ({cpu:.0f} s of CPU) for {work}")
     print(f"{seconds[1] / seconds[JOBS]:.1f} times faster")
     print(f"With start-up counted in both: {(seconds[1] + start_up) / (seconds[JOBS] + start_up):.1f} times")
     print("The same moves in every episode" if moves[1] == moves[JOBS] else "THE RESULTS DIFFER")

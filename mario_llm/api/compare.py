@@ -65,6 +65,8 @@ def compare(
     wishes = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in listed(model)))
     if file is not None:
         wishes = read_wishes(as_path(file)).under(wishes)
+        if not wishes.arms:
+            raise UsageError(f"{file} names no model. Add an [[arms]] table to it, or give --model.")
     out_path, on_event = optional_path(out), _without_repeats(on_event)
     check_out(out_path)
     draft = draft_comparison(wishes, on_event)

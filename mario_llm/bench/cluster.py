@@ -1,11 +1,12 @@
 """Play episodes on a dask.distributed cluster. The client keeps the files, the cap and the limits."""
 
 import pickle
+import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from mario_llm.game.settings import PlaySettings
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 30
-_POLL_SECONDS = 1.0
+_TICK_SECONDS = 1.0
 _SILENCE_SECONDS = 15
 
 
@@ -58,21 +59,25 @@ class Cluster:
     def play(self, path: Path, link: Link) -> str:
         channel = f"mario-llm-{uuid.uuid4().hex}"
         try:
-            requests: Any = Queue(channel, self._client)
+            queues: dict[str, Any] = {channel: Queue(channel, self._client)}
             task = self._client.submit(
                 worker.play_episode, channel, package_versions(), key=channel, pure=False
             )
-            return self._serve(requests, task, path, link)
+            with _ticking(queues[channel]):
+                problem = self._serve(queues, task, path, link)
         except (OSError, RuntimeError, CancelledError) as error:
             return f"The cluster failed: {one_line(str(error) or type(error).__name__, 200)}"
+        with suppress(Exception):  # the episode is here, whatever becomes of its worker
+            task.result(timeout=_TICK_SECONDS)
+            for finished in queues.values():
+                finished.close()
+        return problem
 
-    def _serve(self, requests: Any, task: Any, path: Path, link: Link) -> str:
-        replies: dict[str, Any] = {}
+    def _serve(self, queues: dict[str, Any], task: Any, path: Path, link: Link) -> str:
+        """Requests come in the queue named as the task, and each try at the task has its own for replies."""
         player, heard = "", time.monotonic()
         while True:
-            try:
-                name, method, arguments, files = pickle.loads(requests.get(timeout=_POLL_SECONDS))
-            except TimeoutError:
+            if not (request := queues[task.key].get(timeout=worker.CLIENT_TIMEOUT_SECONDS)):
                 silence = time.monotonic() - heard
                 if link.status().kind == "interrupted" and (not player or silence > GRACE_SECONDS + 1):
                     return "interrupted"
@@ -81,21 +86,18 @@ class Cluster:
                 if silence > _SILENCE_SECONDS and not self._client.nthreads():
                     link.tell(Notice("The cluster has no worker left. Start one, or stop with Ctrl-C."))
                 continue
+            name, method, arguments, files = pickle.loads(request)
             heard, reply = time.monotonic(), None
             if method == "fetch":
                 # A second fetch means that the first worker is lost, with any call that it was making.
                 link.lose()
-                player, replies[name] = name, Queue(name, self._client)
+                player, queues[name] = name, Queue(name, self._client)
                 reply = Mirror(path).changes()
             elif name == player:
                 apply(files, path)
                 reply = None if method == "finish" else getattr(link, method)(*arguments)
-            replies[name].put(pickle.dumps((name == player, reply)))
+            queues[name].put(pickle.dumps((name == player, reply)))
             if method == "finish" and name == player:
-                with suppress(Exception):  # the episode is here, whatever becomes of its worker
-                    task.result(timeout=_POLL_SECONDS)
-                    for finished in (requests, *replies.values()):
-                        finished.close()
                 return str(arguments[0])
 
     def close(self) -> None:
@@ -103,3 +105,22 @@ class Cluster:
             if self._client.status == "running":
                 self._client.run(worker.release_models, on_error="ignore")
         self._client.close()
+
+
+@contextmanager
+def _ticking(requests: Any) -> Iterator[None]:
+    """Wake the reader with empty messages. The scheduler logs a traceback for each wait that times out."""
+    over = threading.Event()
+
+    def tick() -> None:
+        with suppress(OSError, RuntimeError, CancelledError):  # the reader meets the same failure
+            while not over.wait(_TICK_SECONDS):
+                requests.put(b"")
+
+    thread = threading.Thread(target=tick, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join(_TICK_SECONDS)

@@ -61,7 +61,8 @@ class Lineup:
             role: Role = "baseline" if entrant.settings.model.startswith("blind/") else "model"
             arm = self._add(entrant, entrant.name or _name(entrant, everyone), role, chosen=True)
             for what, control in self._controls(entrant, everyone).items():
-                self._add(control, f"{arm.name} ({what})", "control", control_of=arm.name)
+                stem = arm.name if entrant.name or control.settings.blank else _name(control, everyone)
+                self._add(control, f"{stem} ({what})", "control", control_of=arm.name)
         for baseline in baselines:
             self._add(baseline, _name(baseline, everyone), "baseline")
         if len(self.arms) > MAX_ARMS:

@@ -148,7 +148,11 @@ class Schedule:
         self._done += 1
         self._note(slot, ending)
         episode = read_episode(self._run.path, slot, ending)
-        reach = f"x={episode.x:g}" if episode.progress is None and episode.scored else f"{episode.progress}%"
+        reach = (
+            f"x={episode.x:g}"
+            if episode.progress is None and episode.scored
+            else f"{episode.progress or 0:.1f}%"
+        )
         outcome = episode.outcome.replace("_", " ")
         if len(episode.attempts) > 1:
             reach, outcome = f"{reach} on average", f"{len(episode.attempts)} attempts"

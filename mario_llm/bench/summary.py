@@ -101,7 +101,7 @@ def summarise(run: Run) -> Summary:
     differences = find_differences(arms, scores)
 
     def summary_of(arm: Arm) -> ArmSummary:
-        episodes, standing = played[arm.name], standing_of(arm, scores[arm.name], differences)
+        episodes, standing = played[arm.name], standing_of(arm, arms, scores[arm.name], differences)
         return ArmSummary(
             name=arm.name,
             model=arm.settings.player_name,

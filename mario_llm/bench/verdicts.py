@@ -111,7 +111,7 @@ def _corrected(family: Sequence[Difference]) -> list[Difference]:
     return [replace(test, p=None if test.p is None else next(adjusted)) for test in family]
 
 
-def standing_of(arm: Arm, scores: Scores, differences: Sequence[Difference]) -> Standing:
+def standing_of(arm: Arm, arms: Sequence[Arm], scores: Scores, differences: Sequence[Difference]) -> Standing:
     if not any(scores):
         return Standing(None, None, "no scored episode")
     own = [test for test in differences if arm.name in (test.first, test.second)]
@@ -130,5 +130,6 @@ def standing_of(arm: Arm, scores: Scores, differences: Sequence[Difference]) -> 
             said.append("beats the blind" if beats_blind else "does not beat the blind")
         elif test.question == "control" and test.p is not None:
             relation = f"{test.verdict} {'from' if test.better is None else 'than'}"
-            said.append(f"{relation} its control {test.second.removeprefix(arm.name).strip()}")
+            is_blank = any(other.name == test.second and other.settings.blank for other in arms)
+            said.append(f"{relation} its {'blank-picture' if is_blank else 'no-memory'} control")
     return Standing(rank, beats_blind, "; ".join(said))

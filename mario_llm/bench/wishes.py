@@ -78,6 +78,10 @@ def read_wishes(path: Path) -> Wishes:
         hint = " Write a path with / or in single quotes." if "\\" in text else ""
         if re.search("[“”‘’]", text):
             hint = " Use straight quotes."
+        elif re.search("[\u00a0\u3000]", text):
+            hint = " It holds a non-breaking or full-width space: type a plain one."
+        elif "```" in text:
+            hint = " Remove the ``` lines."
         raise UsageError(f"{path} is not valid TOML: {one_line(str(error), 200)}.{hint}") from None
     top = _read_table(document, _TOP_KEYS, str(path), path.parent)
     arms = [ArmWish({"model": _spec(spec, path.parent)}, str(path)) for spec in top.get("models", ())]

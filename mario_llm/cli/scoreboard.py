@@ -109,10 +109,11 @@ def _drawn(table: Table) -> str:
     width = Console().width if sys.stdout.isatty() else _UNLIMITED_WIDTH
     lines = [table.columns, *table.rows]
     widths = [max(cell_len(line[column]) for line in lines) + 2 for column in range(len(table.columns))]
-    parts: list[list[int]] = [[0]]
-    for column in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[kept] for kept in parts[-1]) + widths[column] > width:
-            parts.append([0])
+    names = list(range(table.naming_columns))
+    parts = [[*names]]
+    for column in range(len(names), len(widths)):
+        if parts[-1] != names and sum(widths[kept] for kept in parts[-1]) + widths[column] > width:
+            parts.append([*names])
         parts[-1].append(column)
     return f"{table.title}\n" + "\n\n".join(_part(table, columns, width) for columns in parts)
 
@@ -120,7 +121,11 @@ def _drawn(table: Table) -> str:
 def _part(table: Table, columns: Sequence[int], width: int) -> str:
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column in columns:
-        grid.add_column(table.columns[column], overflow="fold")
+        grid.add_column(
+            table.columns[column],
+            overflow="fold",
+            no_wrap=column >= table.naming_columns and table.columns[column] != "Verdict",
+        )
     for row in table.rows:
         grid.add_row(*(one_line(row[column]) for column in columns))
     console = Console(width=width, color_system=None, markup=False, emoji=False, highlight=False)

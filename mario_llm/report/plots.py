@@ -13,7 +13,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from mario_llm.base.files import replacing
-from mario_llm.base.text import one_line
+from mario_llm.base.text import counted, one_line
+from mario_llm.bench.figures import measure_of
 from mario_llm.bench.statistics import Mean
 from mario_llm.bench.summary import ArmSummary, Summary
 from mario_llm.game.stages import parse_stage
@@ -73,7 +74,10 @@ def _progress(summary: Summary) -> Figure:
             axes.plot(scores, [row] * len(scores), "|", color=colour, alpha=0.45, markersize=11)
             if mean := figures.score(measure):
                 axes.errorbar(mean.value, row, xerr=_errors(mean), fmt="o", color=colour, linewidth=2)
-        axes.set(title=stage or "All stages", xlabel=_unit(measure))
+        axes.set(
+            title=stage or f"Mean of {counted(len(measure_of(summary.stages)[1]), 'stage')}",
+            xlabel=_unit(measure),
+        )
         axes.set_xlim(0, min(axes.get_xlim()[1], 103) if measure == "progress" else None)
     return figure
 
@@ -117,7 +121,7 @@ def _cost(summary: Summary) -> Figure | None:
             continue
         colour, marker = _colour(summary, arm), _MARKERS[index % len(_MARKERS)]
         marks.append(Line2D([], [], color=colour, marker=marker, linestyle=""))
-        names.append(_name(arm) + (": price unknown, not shown" if price is None else ""))
+        names.append(_name(arm) + (": no price" if price is None else ""))
         if price is not None:
             axes.errorbar(price, mean.value, _errors(mean), fmt=marker, color=colour, ms=8, lw=1)
             prices.append(price)
@@ -185,7 +189,13 @@ def _arm_panels(summary: Summary, count: int, title: str) -> tuple[Figure, Seque
 
 
 def _one_panel(summary: Summary, title: str) -> tuple[Figure, Axes]:
-    figure = Figure((_WIDTH_INCHES + 1, max(5.0, 0.24 * len(summary.arms))), layout="constrained")
+    figure = Figure(
+        (
+            max(_WIDTH_INCHES, 7.5 + 0.1 * max(len(_name(arm)) for arm in summary.arms)),
+            max(5.0, 0.24 * len(summary.arms)),
+        ),
+        layout="constrained",
+    )
     axes = figure.add_subplot()
     _tidy(axes)
     axes.set(title=title, ylabel=f"{_unit(summary.measure)}, with its 95% interval")

@@ -54,6 +54,8 @@ class Table:
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+    naming_columns: int = 1
+    """How many of the first columns it takes to tell the rows apart."""
 
 
 def overall_tables(summary: Summary) -> list[Table]:
@@ -88,7 +90,7 @@ def difference_table(summary: Summary) -> Table:
         for test in summary.differences
     )
     return Table(
-        "Differences", ("Arm", "Against", f"By, in {unit} (95%)", "p (Holm)", "Verdict"), tuple(rows)
+        "Differences", ("Arm", "Against", f"By, in {unit} (95%)", "p (Holm)", "Verdict"), tuple(rows), 2
     )
 
 

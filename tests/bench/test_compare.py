@@ -21,8 +21,10 @@ from tests.support.providers import fake_key
 
 def test_results_depend_on_neither_jobs_nor_the_other_arms(tmp_path):
     with Loopback(by_picture) as server:
-        alone = compare_with(server, tmp_path / "a", model="vllm/a", episodes=3)
-        crowd = compare_with(server, tmp_path / "b", model=["vllm/b", "vllm/a"], episodes=3, jobs=3)
+        alone = compare_with(server, tmp_path / "a", model="vllm/a", episodes=3, protocol="classic")
+        crowd = compare_with(
+            server, tmp_path / "b", model=["vllm/b", "vllm/a"], episodes=3, jobs=3, protocol="classic"
+        )
 
     def played(result):
         return {(e.arm, e.number): steps_of(result.run / e.directory) for e in result.episodes}

@@ -16,7 +16,7 @@ from tests.support.loopback import Loopback
 from tests.support.mario import start_command
 from tests.support.providers import fake_key
 
-GRID = {"model": "openai/m", "episodes": 3, "max_decisions": 3, "max_cost": 5}
+GRID = {"model": "openai/m", "episodes": 3, "max_decisions": 3, "max_cost": 5, "protocol": "classic"}
 CALLS = 9
 
 

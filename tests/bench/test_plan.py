@@ -133,3 +133,8 @@ def test_a_dry_run_needs_no_key_and_leaves_no_trace(tmp_path, monkeypatch, comma
     assert (code, server.calls, list(tmp_path.iterdir())) == (0, [], [])
     assert estimate["calls"] == 2 * 3 * 4 and estimate["cost_usd"] > 0 and estimate["seconds"] > 0
     assert "too small" in said and "OPENAI_API_KEY" in said
+
+
+def test_an_empty_file_starts_no_comparison(tmp_path):
+    with pytest.raises(UsageError, match="names no model"):
+        mario_llm.compare(write_arms(tmp_path / "c.toml"), dry_run=True)

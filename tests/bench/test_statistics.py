@@ -26,7 +26,7 @@ def judge(scores, *arms):
     lineup = draft_comparison(Wishes(arms=tuple(map(ArmWish, arms))), ignore).comparison.arms
     scores = {arm.name: scores.get(arm.name, MIDDLE) for arm in lineup}
     differences = find_differences(lineup, scores)
-    return {arm.name: standing_of(arm, scores[arm.name], differences) for arm in lineup}
+    return {arm.name: standing_of(arm, lineup, scores[arm.name], differences) for arm in lineup}
 
 
 @given(SAMPLE, SAMPLE)
