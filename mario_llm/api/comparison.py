@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from mario_llm.api.play import VIDEO_FILE, Interrupted
+from mario_llm.api.play import Interrupted
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
 from mario_llm.base.text import counted
@@ -126,9 +126,9 @@ def _write_reports(summary: Summary, with_plots: bool) -> tuple[Path, ...]:
 
 
 def _write_videos(summary: Summary, on_event: Listener) -> None:
-    from mario_llm.report.video.render import render_video
+    from mario_llm.report.video.own import current_video
 
     for episode in summary.episodes:
         folder = summary.run / episode.directory
-        if episode.scored and episode.decisions and not (folder / VIDEO_FILE).exists():
-            render_video(Run(folder), folder / VIDEO_FILE, on_event=on_event)
+        if episode.scored and episode.decisions:
+            current_video(Run(folder), on_event)

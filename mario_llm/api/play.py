@@ -13,13 +13,11 @@ from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
 from mario_llm.models.specs import open_model
-from mario_llm.models.types import Model
+from mario_llm.models.types import InProcess, Model
 from mario_llm.store.run import Run, RunWriter, check_out
 
 if TYPE_CHECKING:
     from mario_llm.api.comparison import CompareResult
-
-VIDEO_FILE = "video.mp4"
 
 
 class Interrupted(KeyboardInterrupt):
@@ -120,25 +118,23 @@ def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
 
 
 def _play(run: RunWriter, model: Model | None, audience: Audience, wants_video: bool) -> PlayResult:
-    (run.path / VIDEO_FILE).unlink(missing_ok=True)  # it would show less than the run holds
     try:
         result = Runner(run, model, audience).play()
     finally:
         # An embedded model's memory is better spent on the video.
-        if close := getattr(model, "close", None):
-            close()
+        if isinstance(model, InProcess):
+            model.close()
     if result.outcome == "interrupted":
         raise Interrupted(result)
     return _with_video(run, result, audience.on_event) if wants_video else result
 
 
 def _with_video(run: Run, result: PlayResult, on_event: Listener) -> PlayResult:
-    from mario_llm.report.video.render import render_video
+    from mario_llm.report.video.own import current_video
 
-    path = run.path / VIDEO_FILE
     if not result.decisions:
         return result
     try:
-        return replace(result, video=path if path.exists() else render_video(run, path, on_event=on_event))
+        return replace(result, video=current_video(run, on_event))
     except KeyboardInterrupt:
         raise Interrupted(replace(result, outcome="interrupted")) from None

@@ -77,5 +77,4 @@ def prepare_episode(root: Path, slot: Slot, inputs: Inputs) -> Path:
         with reopen_run(path) as run:
             run.update_manifest(settings=slot.settings.model_dump())
             run.clear_result()
-            (path / "video.mp4").unlink(missing_ok=True)
     return path

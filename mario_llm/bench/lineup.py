@@ -4,8 +4,6 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import cast
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.text import one_line
@@ -13,8 +11,7 @@ from mario_llm.bench.inputs import Inputs
 from mario_llm.bench.layout import MAX_ARMS, MEMORY_FILE, STICKY, Arm, Grid, Role
 from mario_llm.game.blind import BLIND_SPECS
 from mario_llm.game.plan import UNTIL_CLEAR_DECISIONS
-from mario_llm.game.settings import PlaySettings, labels
-from mario_llm.store.run import Run
+from mario_llm.game.settings import PlaySettings
 
 _MAX_NAME_CHARACTERS = 120
 
@@ -115,7 +112,7 @@ class Lineup:
             role=role,
             chosen=chosen,
             control_of=control_of,
-            labels=_labels(entrant),
+            labels=entrant.settings.labels(few_shot=bool(entrant.inputs.examples)),
             traits=entrant.traits,
             settings=entrant.settings,
         )
@@ -134,13 +131,3 @@ def _name(entrant: Entrant, everyone: Sequence[Arm | Entrant]) -> str:
     kin = [other.traits for other in everyone if other.settings.player_name == model]
     apart = [word for trait, word in entrant.traits.items() if any(k.get(trait) != word for k in kin)]
     return f"{model} ({', '.join(apart)})" if apart else model
-
-
-def _labels(entrant: Entrant) -> tuple[str, ...]:
-    """Those that each of its episodes will have. `labels` reads nothing of a run but its manifest."""
-    manifest = {
-        "kind": "play",
-        "settings": entrant.settings.model_dump(),
-        "examples": entrant.inputs.examples,
-    }
-    return tuple(labels(cast(Run, SimpleNamespace(manifest=manifest))))

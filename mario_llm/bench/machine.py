@@ -16,7 +16,7 @@ from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.settings import PlaySettings
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.models.specs import open_model
-from mario_llm.models.types import Model, ModelOptions
+from mario_llm.models.types import InProcess, Model, ModelOptions
 from mario_llm.store.run import reopen_run
 
 type _Key = tuple[str, ModelOptions]
@@ -111,8 +111,8 @@ class Machine:
 
     def _unload(self) -> None:
         loaded, self._loaded = self._loaded, None
-        if loaded is not None and (close := getattr(loaded[1], "close", None)):
-            close()
+        if loaded is not None and isinstance(loaded[1], InProcess):
+            loaded[1].close()
 
     def _tell(self, event: Event) -> None:
         """What is shared speaks through the episode that is using it."""

@@ -11,11 +11,10 @@ from mario_llm.base.events import Event, Notice
 from mario_llm.bench.layout import Arm
 from mario_llm.bench.link import Order
 from mario_llm.models.budget import Budget, BudgetReached, Hold
+from mario_llm.models.types import REFUSALS
 from mario_llm.store.run import RunWriter
 
 _FAILURES_IN_A_ROW = 3
-# ProviderError has one kind for a refused key and for a wrong model, and only the first dooms other arms.
-_ABOUT_THE_KEY = "to a valid key."
 
 
 class Supervisor:
@@ -90,10 +89,10 @@ class Supervisor:
     def note_failure(self, arm: Arm, kind: str, message: str) -> None:
         with self._lock:
             self._failures[arm.folder] += 1
-            is_refused = kind in ("setup", "unreachable") and arm.folder not in self.proven
+            is_refused = kind in REFUSALS and arm.folder not in self.proven
             if is_refused:
                 self.refusals.setdefault(arm.folder, message)
-            if kind in ("quota", "unreachable") or message.endswith(_ABOUT_THE_KEY):
+            if kind in ("key", "quota", "unreachable"):
                 self._halt(_server(arm), Order("error", message))
             elif is_refused or self._failures[arm.folder] >= _FAILURES_IN_A_ROW:
                 self._halt(arm.folder, Order("error", message))

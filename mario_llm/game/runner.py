@@ -80,6 +80,7 @@ class Runner:
         self._caller = model and Caller(
             model, run, self._prompts, gate or Budget(settings.max_cost), settings.seed, audience.on_event
         )
+        self._is_paid = model is not None and model.paid
         self._usage = self._caller.usage if self._caller else Usage()
 
     def play(self) -> PlayResult:
@@ -106,8 +107,7 @@ class Runner:
             game = stack.enter_context(self._games(settings.parsed_stage, self._sees_earlier_frames()))
             player = self._player()
             learner = self._learner(game, player, stack) if settings.learns else None
-            self._run.clear_result()
-            on_event(Started(self._run.path, settings.stage, settings.player_name, tuple(labels(self._run))))
+            on_event(Started(self._run.path, settings.stage, settings.player_name, labels(self._run)))
             if self._replaying:
                 on_event(Notice(f"Replaying {counted(self._logged_steps, 'logged decision')}, with no call."))
             limit = settings.max_decisions and max(settings.max_decisions, self._logged_steps)
@@ -124,6 +124,8 @@ class Runner:
             if any(logged[field] != entry[field] for field in ("parent", "buttons", "after")):
                 raise diverged(step.number)
             return
+        if step.number == self._logged_steps + 1:
+            self._run.clear_result()
         self._steps.append(entry_id, entry)
         self._audience.on_event(
             Moved(
@@ -165,6 +167,8 @@ class Runner:
         path = run.path / (settings.memory or OWN_MEMORY)  # an absolute path stays as it is
         store = stack.enter_context(MemoryStore(path, create=not self._logged_steps, embedder=self._embedder))
         store.require_writable()
+        if self._is_paid:
+            self._embedder.embed([""])  # if it can't be downloaded, say so before anything is spent
         journal = run.journal("memory")
         reflector, subject, coaching = None, "", None
         if self._caller:

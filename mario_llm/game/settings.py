@@ -100,17 +100,19 @@ class PlaySettings(BaseModel):
             return "moves/" + self.model.replace("\\", "/").rpartition("/")[2]
         return self.model
 
+    def labels(self, few_shot: bool) -> tuple[str, ...]:
+        """All that must be said beside a score, wherever it is shown."""
+        applies = {
+            "blind baseline": self.model.startswith("blind/"),
+            "recorded moves": self.model.startswith("moves/"),
+            "with rewinds": self.until_clear,
+            "with lessons": self.learns and not self.model.startswith("moves/"),
+            "blank picture": self.blank,
+            "coached": self.coach,
+            "few-shot": few_shot and self.uses_model,
+        }
+        return tuple(label for label, holds in applies.items() if holds) or ("zero-shot",)
 
-def labels(run: Run) -> list[str]:
-    """All that must be said beside this run's score, wherever it is shown."""
-    settings = PlaySettings.of(run)
-    applies = {
-        "blind baseline": settings.model.startswith("blind/"),
-        "recorded moves": settings.model.startswith("moves/"),
-        "with rewinds": settings.until_clear,
-        "with lessons": settings.learns and not settings.model.startswith("moves/"),
-        "blank picture": settings.blank,
-        "coached": settings.coach,
-        "few-shot": bool(run.manifest.get("examples")),
-    }
-    return [label for label, holds in applies.items() if holds] or ["zero-shot"]
+
+def labels(run: Run) -> tuple[str, ...]:
+    return PlaySettings.of(run).labels(few_shot=bool(run.manifest.get("examples")))

@@ -14,7 +14,7 @@ from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
 from mario_llm.models.budget import Bill, Gate
 from mario_llm.models.reply_json import InvalidReply, read_object
-from mario_llm.models.types import Message, Model, ProviderError, Reply, Request
+from mario_llm.models.types import REFUSALS, InProcess, Message, Model, ProviderError, Reply, Request
 from mario_llm.store.run import Run, RunWriter
 
 _BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
@@ -137,12 +137,14 @@ class Caller:
         return reply
 
     def _complete(self, request: Request, bill: Bill) -> tuple[Reply, float]:
+        if isinstance(self._model, InProcess):
+            self._model.load()
         for retries in itertools.count():
             started = time.perf_counter()
             try:
                 return self._model.complete(request), round(time.perf_counter() - started, 4)
             except ProviderError as error:
-                if error.kind in ("setup", "unreachable") and not (bill.proven or self.usage.calls):
+                if error.kind in REFUSALS and not (bill.proven or self.usage.calls):
                     raise UsageError(str(error)) from error
                 wait = self._wait_after(error, retries)
                 self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
@@ -152,7 +154,7 @@ class Caller:
     def _wait_after(self, error: ProviderError, retries: int) -> float:
         """How long to wait before the next try. Raises if there should be none."""
         allowed = _MAX_TIMEOUT_RETRIES if error.kind == "timeout" else len(_BACKOFF_SECONDS)
-        if error.kind in ("setup", "quota"):
+        if error.kind in ("key", "setup", "quota"):
             raise error
         if retries >= allowed:
             raise ProviderError(f"{error} Gave up after {retries + 1} tries.", error.kind) from error

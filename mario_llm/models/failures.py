@@ -102,7 +102,7 @@ class Failure:
         if self.status == 401 or _KEY.search(self.evidence):
             variable = provider.key_variable or "a key_variable (see docs/models.md)"
             cause = "refused the key" if self.endpoint.key else "wants a key"
-            return self._setup(f"{name} {cause}", f"Set {variable} to a valid key.")
+            return ProviderError(f"{name} {cause} ({self.quote}). Set {variable} to a valid key.", "key")
         if _HTML.match(self.message) and self.status < 300:
             # It may also be a gateway's passing page, if the server has answered before.
             return ProviderError(str(self._wrong_address()), "unreachable")

@@ -1,7 +1,7 @@
 """What a model is: one method, a request in and a reply out."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from mario_llm.base.errors import MarioError
 
@@ -62,17 +62,32 @@ class Model(Protocol):
         """Make one call, with no retry. Raises `ProviderError` if no reply came."""
 
 
+@runtime_checkable
+class InProcess(Protocol):
+    """A model whose weights are in this process."""
+
+    def load(self) -> None:
+        """Download and load it if need be, so that no call's latency includes that."""
+
+    def close(self) -> None:
+        """Free its memory."""
+
+
+REFUSALS = ("key", "setup", "unreachable")
+"""The kinds of failure that mean a wrong set-up when they meet a first call."""
+
+
 class ProviderError(MarioError):
     """No reply came. It is never a move and never a score.
 
     `transient` and `timeout` may pass by themselves. `unreachable` may too, if the server has answered
-    before. `setup` (key, model, address, no vision, a prompt too long) and `quota` need the user.
+    before. `key`, `setup` (model, address, no vision, a prompt too long) and `quota` need the user.
     """
 
     def __init__(
         self,
         message: str,
-        kind: Literal["transient", "timeout", "unreachable", "setup", "quota"],
+        kind: Literal["transient", "timeout", "unreachable", "key", "setup", "quota"],
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)

@@ -111,6 +111,13 @@ def test_a_finished_run_resumes_to_itself_with_no_server(tmp_path):
     assert mario_llm.resume(tmp_path) == mario_llm.resume(tmp_path, max_decisions=1) == result
 
 
+def test_a_video_of_fewer_steps_is_not_passed_off_as_the_runs(tmp_path):
+    mario_llm.play(model="blind/run", max_decisions=1, out=tmp_path)
+    short = (tmp_path / "video.mp4").read_bytes()
+    assert mario_llm.resume(tmp_path, max_decisions=2, no_video=True).video is None
+    assert len(mario_llm.resume(tmp_path).video.read_bytes()) > len(short)
+
+
 def test_one_process_at_a_time(tmp_path):
     mario_llm.play(model="blind/run", max_decisions=1, out=tmp_path, no_video=True)
     with reopen_run(tmp_path), pytest.raises(UsageError, match="Another process"):
@@ -138,7 +145,8 @@ def test_runs_that_must_not_be_resumed(change, message, tmp_path):
     edit_manifest(run, change)
     with pytest.raises(UsageError, match=message):
         mario_llm.resume(run, max_decisions=99)
-    assert (run / "steps.jsonl").read_bytes() == (FORMAT_1 / "steps.jsonl").read_bytes()
+    for name in ("steps.jsonl", "result.json"):
+        assert (run / name).read_bytes() == (FORMAT_1 / name).read_bytes()
 
 
 def test_a_run_of_format_1_opens_whole_and_goes_on(tmp_path):

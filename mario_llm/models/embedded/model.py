@@ -47,6 +47,10 @@ class EmbeddedModel:
             self._loaded = self._loaded or self._load()
             return self._reply(request, *self._loaded)
 
+    def load(self) -> None:
+        with self._lock:
+            self._loaded = self._loaded or self._load()
+
     def close(self) -> None:
         """Free the model's memory. A later call loads it again."""
         with self._lock:

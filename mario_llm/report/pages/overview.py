@@ -25,7 +25,7 @@ _STOPS = {
 class Overview:
     player: str
     stage: str
-    labels: list[str]
+    labels: tuple[str, ...]
     outcome: str
     """`unfinished` for any run that is not scored."""
     headline: str

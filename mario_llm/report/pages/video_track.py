@@ -8,28 +8,24 @@ from mario_llm.base.events import Listener, Notice
 from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.steps import Step, Taught, read_steps, read_taught
 from mario_llm.report.video.cut import cut_run
-from mario_llm.report.video.mp4 import read_stamp
+from mario_llm.report.video.own import VIDEO_FILE, shown_cut
 from mario_llm.report.video.render import render_video
 from mario_llm.store.run import Run, reopen_run
 
-VIDEO_FILE = "video.mp4"
 _LONGEST_RENDERED_MINUTES = 4
 
 
 def video_track(run: Run, steps: Sequence[Step], taught: Sequence[Taught]) -> dict[str, Any] | None:
-    """None unless the run's video shows these very steps, in one cut or the other."""
-    if not (stamp := read_stamp(run.path / VIDEO_FILE)):
+    cut = shown_cut(run, steps, taught)
+    if cut is None:
         return None
-    for deaths in (True, False):
-        if (cut := cut_run(steps, taught, deaths)).stamp == stamp:
-            return {
-                "file": VIDEO_FILE,
-                "caption": cut.caption,
-                "rate": FRAMES_PER_SECOND,
-                "steps": [shot.step.number for shot in cut.shots],
-                "starts": [shot.start for shot in cut.shots],
-            }
-    return None
+    return {
+        "file": VIDEO_FILE,
+        "caption": cut.caption,
+        "rate": FRAMES_PER_SECOND,
+        "steps": [shot.step.number for shot in cut.shots],
+        "starts": [shot.start for shot in cut.shots],
+    }
 
 
 def render_if_missing(run: Run, on_event: Listener) -> None:
@@ -43,7 +39,7 @@ def render_if_missing(run: Run, on_event: Listener) -> None:
         problem = f"It would last over {_LONGEST_RENDERED_MINUTES} minutes. `mario-llm video` renders it."
     else:
         try:
-            # Under the run's lock: a play that is still going on would take a partial video for its own.
+            # Under the run's lock: a play that is still going on renders its own video.
             with reopen_run(run.path):
                 render_video(run, path, on_event=on_event)
             return

@@ -60,7 +60,7 @@ class Cut:
     def stamp(self) -> str:
         """Kept in an MP4's metadata, so that a page can tell which cut the file shows."""
         shown = [[shot.step.number, shot.start, shot.step.buttons] for shot in self.shots]
-        return f"mario-llm cut {hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:24]}"
+        return f"mario-llm cut {hashlib.sha256(json.dumps([self.caption, shown]).encode()).hexdigest()[:24]}"
 
 
 def cut_run(steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None = None) -> Cut:

@@ -52,7 +52,7 @@ class Story:
             sees=settings.uses_model,
             stage=settings.parsed_stage,
             protocol=settings.protocol,
-            labels=tuple(labels(run)),
+            labels=labels(run),
             cut=cut,
             outcome=cut.shots[-1].step.ending or _why_stopped(run),
             best=max(steps, key=lambda step: step.rank),
