@@ -50,7 +50,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A moment to return to. It can't be pickled: across processes, replay the buttons."""
+    """A moment to return to, in the `Game` that took it: another would crash."""
 
     machine: Any
     odometer: Odometer
