@@ -2,7 +2,6 @@
 
 import uuid
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from mario_llm.api.paths import PathLike, as_path
@@ -13,7 +12,7 @@ from mario_llm.base.text import one_line
 from mario_llm.game.learning.corrections import correction_draft, store_correction
 from mario_llm.game.learning.notes import OWNER, Details, Place
 from mario_llm.game.learning.recall import CLOCK, Recall
-from mario_llm.game.learning.sharing import exported, read_import
+from mario_llm.game.learning.sharing import exported, is_replaceable, read_import
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import read_steps
 from mario_llm.memory.embedding import SentenceEmbedder
@@ -98,8 +97,8 @@ def memory_export(memory: PathLike, *, out: PathLike | None = None) -> dict[str,
     if out is not None:
         target = as_path(out)
         try:
-            if target.is_file() and _is_database(target):
-                raise UsageError(f"{target} is a memory, which the export would destroy. Name another file.")
+            if target.is_file() and not is_replaceable(target):
+                raise UsageError(f"{target} is not an export, and this would destroy it. Name another file.")
             write_json(target, content)
         except OSError as error:
             raise UsageError(f"Can't write {target}: {error.strerror}.") from error
@@ -114,11 +113,6 @@ def memory_import(file: PathLike, *, memory: PathLike, on_event: Listener = igno
         drafts = [replace(draft, created=now) for _, draft in notes]
         added = store.add_many(_new_operation(), drafts, known_as=[file_id for file_id, _ in notes])
         return [_note(record) for record in store.get_many(dict.fromkeys(item.id for item in added))]
-
-
-def _is_database(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(6) == b"SQLite"
 
 
 def _open(memory: PathLike, on_event: Listener = ignore, create: bool = False) -> MemoryStore:

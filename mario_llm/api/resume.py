@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mario_llm.api.paths import PathLike, as_path
@@ -44,7 +45,9 @@ def resume(
     totals = _given(max_decisions=max_decisions, max_cost=max_cost)
     for_each_call = _given(max_tokens=max_tokens, timeout=timeout)
     addresses, models, wants_video = listed(base_url), listed(model), video and not no_video
-    with reopen_run(Run.latest().path if run is None else as_path(run)) as writer:
+    path = Run.latest().path if run is None else as_path(run)
+    _refuse_episode(path)
+    with reopen_run(path) as writer:
         if writer.manifest.get("kind") == "compare":
             from mario_llm.api.compare import resume_comparison
 
@@ -60,6 +63,13 @@ def resume(
             raise UsageError("A play has one address. Give --base-url once.")
         changes = totals | for_each_call | _given(base_url=addresses[0] if addresses else None)
         return resume_play(writer, changes, Audience(on_event, watch, coach, pause), wants_video)
+
+
+def _refuse_episode(path: Path) -> None:
+    """Played on under limits of its own, it would bend its comparison's figures."""
+    above = path.resolve().parents
+    if len(above) > 3 and above[2].name == "episodes" and (above[3] / "run.json").exists():
+        raise UsageError(f"{path} is one episode of a comparison. Resume the whole of it: {above[3]}")
 
 
 def listed(given: str | Sequence[str] | None) -> list[str]:

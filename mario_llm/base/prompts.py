@@ -59,6 +59,8 @@ class Prompts:
         return cls(sources)
 
     def render(self, name: str, **variables: Any) -> str:
+        if name not in self.sources:
+            raise UsageError(f"The run lacks its prompts/{name}.md. Copy the whole directory.")
         try:
             if name not in self._templates:
                 self._templates[name] = _ENVIRONMENT.from_string(self.sources[name])

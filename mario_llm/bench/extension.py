@@ -11,7 +11,7 @@ from mario_llm.bench.layout import Arm, Comparison, is_remote
 from mario_llm.bench.lineup import Entrant, Lineup
 from mario_llm.bench.plan import Draft, checked_grid, make_entrant, only_provider, shared_for
 from mario_llm.bench.wishes import SHARED_KEYS
-from mario_llm.game.plan import canonical_player, refuse_unconfirmed_address
+from mario_llm.game.plan import canonical_player, needs_confirming, refuse_unconfirmed_address
 from mario_llm.game.settings import PlaySettings
 from mario_llm.store.run import Run
 
@@ -43,8 +43,10 @@ def draft_extension(
     own: dict[str, Any] = {}
     if addresses and any(map(is_remote, specs)):
         own = {"base_url": (strange or addresses)[0]}
+        # Given for the added models, the address must not confirm itself for another provider's key.
+        confirmed = waiting if needs_confirming(own["base_url"]) else []
         only_provider(
-            [*specs, *(a.settings.model for a in waiting if a.settings.base_url == own["base_url"])]
+            [*specs, *(a.settings.model for a in confirmed if a.settings.base_url == own["base_url"])]
         )
     elif waiting and strange and all(arm.settings.base_url != strange[0] for arm in stored.arms):
         comparison = _moved(comparison, waiting, strange[0])

@@ -47,7 +47,7 @@ class TerminalCoach:
             for step in pause.steps:
                 display.say(f"Step {step.step}: {step.move}", "bold")
                 if step.explanation or step.reason:
-                    display.say(f"It understood: {step.explanation} {step.reason}")
+                    display.say(f"Saw: {step.explanation or '-'} Reason: {step.reason or '-'}")
             answer = self._ask([step.step for step in pause.steps])
         self._is_asking = False
         return answer

@@ -92,6 +92,8 @@ class Display:
         if self._heading_is_due and not self._is_live:
             self.say(self._heading)
         self._heading_is_due = False
+        if moved.rewound:
+            self.say(f"Step {moved.step}: rewound to an earlier point.", "blue")
         is_due = time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_PLAIN_LINES
         if not self._is_live and is_due:
             self._last_line_at = time.monotonic()
@@ -122,7 +124,7 @@ class Display:
             *rows,
             _line(_reach(moved)) if moved.progress is None else _bar("Progress", moved.progress),
             _line(f"{counts}, {dollars(moved.cost_usd)}", "dim"),
-            _line(f"Sees:    {moved.explanation}"),
+            _line(f"Sees:    {moved.explanation}" if moved.explanation else ""),
             _line(f"Recalls: {moved.recalled[0]}" if moved.recalled else "", "cyan"),
             _line(f"Reason:  {_why(moved)}"),
             _line(f"Presses: {_move(moved)}", "bold"),

@@ -1,6 +1,7 @@
 """Standard output: a command's result, as words or as one JSON value."""
 
 import json
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,11 @@ def dollars(cost_usd: float | None) -> str:
     if cost_usd is None:
         return "cost unknown"
     return f"${cost_usd:.2f}" if cost_usd >= 0.1 or not cost_usd else f"${cost_usd:.4f}"
+
+
+def higher_cap(spent_usd: float | None) -> str:
+    """One to suggest after a budget stop."""
+    return f"{math.ceil(200 * spent_usd) / 100:g}" if spent_usd else "1"
 
 
 def shell_word(text: object) -> str:

@@ -130,7 +130,7 @@ def _summary(result: "PlayResult") -> str:
 def _way_on(result: "PlayResult") -> str:
     command = f"To go on: mario-llm resume {output.shell_word(result.run)}"
     if result.outcome == "decision_limit":
-        return f"{command} --max-decisions {max(2 * result.decisions, 1000)}"
+        return f"{command} --max-decisions {2 * result.decisions + 100}"
     if result.outcome == "budget":
-        return f"{command} --max-cost USD"
+        return f"{command} --max-cost {output.higher_cap(result.cost_usd)}"
     return "" if result.scored else command

@@ -19,7 +19,7 @@ from mario_llm.bench.estimate import ArmEstimate, Estimate
 from mario_llm.bench.events import Tally
 from mario_llm.cli import output
 from mario_llm.cli.display import Display
-from mario_llm.report.tables import Table, all_tables
+from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
 
 _EXIT_CODES = {"finished": 0, "budget": 1, "error": 1, "refused": 2, "interrupted": 130}
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
@@ -64,7 +64,7 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
     if isinstance(result, CompareResult) and result.outcome != "finished":
         for line in result.message.splitlines():
             display.say(line)
-        more = " --max-cost USD" if result.outcome == "budget" else ""
+        more = f" --max-cost {output.higher_cap(result.cost_usd)}" if result.outcome == "budget" else ""
         more += f" --scheduler {output.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
         missing = counted(result.missing, "episode")
         display.say(f"Missing: {missing}. To go on: mario-llm resume {output.shell_word(result.run)}{more}")
@@ -75,7 +75,14 @@ def _result_words(result: CompareResult) -> str:
     scored = counted(len(result.episodes) - result.missing, "episode")
     files = one_line(f"Run: {result.run} ({', '.join(path.name for path in result.files)})")
     totals = f"{scored} scored, {output.dollars(result.cost_usd)}\n{files}"
-    return "\n\n".join([*map(_drawn, all_tables(result)), totals])
+    is_tested = any(difference.p is not None for difference in result.differences)
+    # The main tables come last, where they stay on the screen.
+    tables = [
+        *stage_tables(result),
+        *([difference_table(result)] if is_tested else []),
+        *overall_tables(result),
+    ]
+    return "\n\n".join([*map(_drawn, tables), totals])
 
 
 def _estimate_words(estimate: Estimate) -> str:

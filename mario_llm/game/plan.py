@@ -19,6 +19,7 @@ from mario_llm.game.blind import canonical_blind_spec
 from mario_llm.game.examples import Example, describe_examples, pick_examples
 from mario_llm.game.moves_file import read_moves
 from mario_llm.game.protocols import PROTOCOLS
+from mario_llm.game.replies import is_english
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
 from mario_llm.models.specs import canonical_spec
@@ -74,17 +75,20 @@ def canonical_player(spec: str) -> str:
     return f"moves/{rest}"
 
 
-def refuse_unconfirmed_address(settings: PlaySettings, path: Path) -> None:
+def needs_confirming(address: str | None) -> bool:
     """A run may come from someone else, whose address must not get this user's key."""
-    if settings.base_url is None:
-        return
+    if address is None:
+        return False
     try:
-        host = urlsplit(settings.base_url).hostname or ""
-        is_this_machine = host == "localhost" or ipaddress.ip_address(host).is_loopback
+        host = urlsplit(address).hostname or ""
+        return not (host == "localhost" or ipaddress.ip_address(host).is_loopback)
     except ValueError:
-        is_this_machine = False
-    if not is_this_machine:
-        address = one_line(settings.base_url, 200)
+        return True
+
+
+def refuse_unconfirmed_address(settings: PlaySettings, path: Path) -> None:
+    if needs_confirming(settings.base_url):
+        address = one_line(str(settings.base_url), 200)
         raise UsageError(f"{path} sends its calls to {address}. To confirm that, repeat it as --base-url.")
 
 
@@ -103,7 +107,7 @@ def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, *
         raise UsageError("--coach needs a memory for its corrections. Add --memory FILE.")
     if settings.base_url is not None and not settings.uses_model:
         raise UsageError(f"{settings.player_name} calls no server, so it takes no --base-url.")
-    if model.startswith("local/") and settings.language.lower() not in ("english", "en"):
+    if model.startswith("local/") and not is_english(settings.language):
         on_event(Notice(f"The embedded models know only English well: expect poor {settings.language}."))
     return Plan(
         settings,

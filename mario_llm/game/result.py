@@ -67,8 +67,7 @@ def summarise(run: Run, usage: Usage, stop: Stop | None, message: str = "") -> P
     best: dict[int, Step] = {}
     last: dict[int, Step] = {}
     deaths = rewinds = decisions = 0
-    for entry in run.entries("steps"):
-        step = Step.model_validate(entry)
+    for step in run.records("steps", Step):
         best[step.attempt] = max(step, best.get(step.attempt, step), key=lambda step: step.rank)
         last[step.attempt] = step
         deaths, rewinds, decisions = deaths + (step.ending == "died"), rewinds + step.rewound, step.number

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
+from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice, ignore
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.text import counted
@@ -121,7 +122,7 @@ class Runner:
         entry_id, entry = f"step/{step.number}", step.model_dump(mode="json", exclude_defaults=True)
         self._replaying = step.number < self._logged_steps
         if (logged := self._steps.get(entry_id)) is not None:
-            if any(logged[field] != entry[field] for field in ("parent", "buttons", "after")):
+            if any(logged.get(field) != entry[field] for field in ("parent", "buttons", "after")):
                 raise diverged(step.number)
             return
         if step.number == self._logged_steps + 1:
@@ -165,7 +166,9 @@ class Runner:
     def _learner(self, game: Game, player: Player, stack: ExitStack) -> Learner:
         settings, run, audience = self._settings, self._run, self._audience
         path = run.path / (settings.memory or OWN_MEMORY)  # an absolute path stays as it is
-        store = stack.enter_context(MemoryStore(path, create=not self._logged_steps, embedder=self._embedder))
+        if self._logged_steps and not path.exists():
+            raise UsageError(f"{run.path} was learning into {path}, which is gone. Put it back to resume.")
+        store = stack.enter_context(MemoryStore(path, embedder=self._embedder))
         store.require_writable()
         if self._is_paid:
             self._embedder.embed([""])  # if it can't be downloaded, say so before anything is spent

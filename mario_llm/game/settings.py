@@ -64,8 +64,7 @@ class PlaySettings(BaseModel):
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        if run.manifest.get("kind") != "play":
-            raise UsageError(f"{run.path} is not a run of `play`.")
+        require_play(run)
         if run.manifest.get("scoring", 0) > SCORING_VERSION:
             raise UsageError(
                 f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
@@ -74,8 +73,7 @@ class PlaySettings(BaseModel):
         try:
             return cls.model_validate(run.manifest.get("settings"))
         except ValidationError as error:
-            field, problem = first_problem(error)
-            raise UsageError(f"run.json in {run.path} is damaged at settings.{field}: {problem}.") from error
+            raise run.damaged("run.json", f"settings.{first_problem(error)[0]}".rstrip(".")) from error
 
     @property
     def parsed_stage(self) -> Stage:
@@ -112,6 +110,13 @@ class PlaySettings(BaseModel):
             "few-shot": few_shot and self.uses_model,
         }
         return tuple(label for label, holds in applies.items() if holds) or ("zero-shot",)
+
+
+def require_play(run: Run) -> None:
+    if run.manifest.get("kind") == "compare":
+        raise UsageError(f"{run.path} is a comparison. Name one of its plays, in episodes/ARM/STAGE/N.")
+    if run.manifest.get("kind") != "play":
+        raise UsageError(f"{run.path} is not a run of `play`.")
 
 
 def labels(run: Run) -> tuple[str, ...]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.errors import UsageError
 from mario_llm.game.actions import Action
 from mario_llm.game.emulator import Position
+from mario_llm.game.settings import require_play
 from mario_llm.store.run import Run
 
 type Ending = Literal["cleared", "died", "timed_out", "stuck", "invalid_replies"]
@@ -92,9 +93,8 @@ class Taught(BaseModel):
 
 def read_steps(run: Run) -> list[Step]:
     """Step n is at index n - 1."""
-    if run.manifest.get("kind") != "play":
-        raise UsageError(f"{run.path} is not a run of `play`.")
-    steps = _read(run, "steps", Step)
+    require_play(run)
+    steps = list(run.records("steps", Step))
     for number, step in enumerate(steps, 1):
         if step.number != number or not 0 <= step.parent < number:
             raise UsageError(f"The steps of {run.path} are out of order at {number}. Restore it from a copy.")
@@ -102,15 +102,7 @@ def read_steps(run: Run) -> list[Step]:
 
 
 def read_taught(run: Run) -> list[Taught]:
-    return _read(run, "taught", Taught)
-
-
-def _read[T: BaseModel](run: Run, journal: str, record: type[T]) -> list[T]:
-    try:
-        return [record.model_validate(entry) for entry in run.entries(journal)]
-    except ValidationError as error:
-        field, problem = first_problem(error)
-        raise UsageError(f"{journal}.jsonl in {run.path} is damaged at {field}: {problem}.") from error
+    return list(run.records("taught", Taught))
 
 
 def path_to(steps: Sequence[Step], number: int) -> list[Step]:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice, ignore
 from mario_llm.base.prompts import Prompts
@@ -50,9 +52,14 @@ class Usage:
 def logged_usage(run: Run) -> Usage:
     """Of a run that has no result. Which replies were invalid is known only by playing it."""
     usage = Usage()
-    for entry in run.entries("calls"):
-        usage.add(Reply(**entry["reply"]), entry["seconds"])
+    for call in run.records("calls", _LoggedCall):
+        usage.add(call.reply, call.seconds)
     return usage
+
+
+class _LoggedCall(BaseModel):
+    reply: Reply
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -85,10 +92,9 @@ class Caller:
         self._on_event = on_event
         self._said: set[str] = set()
         self._lock = threading.Lock()
-        for entry in self._log:
-            reply = Reply(**entry["reply"])
-            budget.charge(reply.cost_usd or 0.0)
-            self.usage.add(reply, entry["seconds"])
+        for call in run.records("calls", _LoggedCall):
+            budget.charge(call.reply.cost_usd or 0.0)
+            self.usage.add(call.reply, call.seconds)
 
     def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
         """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.

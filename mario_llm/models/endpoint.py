@@ -47,8 +47,10 @@ def find_endpoint(name: str, provider: Provider, model: str, base_url: str | Non
         address, headers = _checked_address(base_url, "--base-url", provider.address), {}
     key = _header_value(provider.key_variable)
     if provider.paid and provider.key_variable and not key:
-        keyless = "vllm/NAME for a server that needs none" if base_url else "--model local, which needs none"
-        raise UsageError(f"{provider.key_variable} is not set. Set it to your {name} key, or use {keyless}.")
+        keyless = "vllm/NAME for an OpenAI-style server" if base_url else "--model local"
+        raise UsageError(
+            f"{provider.key_variable} is not set. Set it to your {name} key, or go without: {keyless}."
+        )
     return Endpoint(name, provider, model, address, key, {k: v for k, v in headers.items() if v})
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import filelock
+from pydantic import BaseModel, ValidationError
 
-from mario_llm.base.errors import UsageError
+from mario_llm.base.errors import UsageError, first_problem
 from mario_llm.base.files import MEGABYTE, read_json, read_text, write_bytes, write_json
 from mario_llm.base.prompts import MAX_PROMPT_BYTES
 from mario_llm.store.journal import Entry, Journal, read_entries
@@ -32,7 +33,9 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
         if not (path / _MANIFEST).is_file():
-            cause = f"has no {_MANIFEST}" if path.exists() else "does not exist"
+            cause = (
+                f"has no {_MANIFEST}" if path.is_dir() else "is a file" if path.exists() else "does not exist"
+            )
             raise UsageError(f"{path} is not a run: it {cause}. Give a directory that `play` wrote.")
         manifest = read_json(path / _MANIFEST, "run manifest", _MAX_MANIFEST_BYTES)
         version = manifest.get("format") if isinstance(manifest, dict) else None
@@ -54,6 +57,15 @@ class Run:
 
     def entries(self, journal: str) -> Iterator[Entry]:
         return read_entries(self.path / f"{journal}.jsonl")
+
+    def records[T: BaseModel](self, journal: str, record: type[T]) -> Iterator[T]:
+        try:
+            yield from map(record.model_validate, self.entries(journal))
+        except ValidationError as error:
+            raise self.damaged(f"{journal}.jsonl", first_problem(error)[0]) from error
+
+    def damaged(self, file: str, field: str) -> UsageError:
+        return UsageError(f"{file} in {self.path} is damaged at {field}. Restore it from a copy.")
 
     def image(self, name: str) -> bytes:
         # Runs are shared, so a name in one must not reach outside it.
@@ -172,6 +184,8 @@ def reopen_run(path: Path) -> Iterator[RunWriter]:
 
 def check_out(out: Path | None) -> None:
     """Refuse a bad `--out` early, before a model is downloaded."""
+    if out is not None and out.suffix.lower() in (".mp4", ".gif") and not out.exists():
+        raise UsageError(f"--out names the run's directory. For {out.name}, use `mario-llm video RUN --out`.")
     if out is not None and out.exists():
         _require_empty(out)
 

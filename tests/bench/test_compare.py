@@ -141,6 +141,21 @@ def test_resume_extends_a_comparison_and_replays_nothing(tmp_path):
     }
 
 
+def test_an_episode_is_not_resumed_by_itself(tmp_path):
+    result = mario_llm.compare(model="blind/run", episodes=1, max_decisions=1, out=tmp_path / "c")
+    episode = result.run / result.episodes[0].directory
+    with pytest.raises(UsageError, match="one episode of a comparison"):
+        mario_llm.resume(episode, max_decisions=2)
+    assert len(steps_of(episode)) == 1
+
+
+def test_episodes_and_another_providers_model_can_be_added_at_once(tmp_path):
+    with Loopback(by_picture) as server:
+        result = compare_with(server, tmp_path / "c", model="openai/m", episodes=1, max_decisions=1)
+        result = mario_llm.resume(result.run, episodes=2, model="vllm/n", base_url=server.base_url("vllm"))
+    assert (result.missing, len(server.calls)) == (0, 4)
+
+
 def test_a_stranger_s_address_gets_no_call_unless_confirmed(tmp_path, monkeypatch):
     with Loopback(by_picture) as server:
         result = compare_with(server, tmp_path / "c", model="openai/m", episodes=1, max_decisions=1)

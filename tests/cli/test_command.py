@@ -57,6 +57,7 @@ def test_json_is_all_that_standard_output_holds(tmp_path):
         ("play --protocol fast", "'precise' or 'classic'"),
         ("play --prompts nowhere", "needs a folder"),
         ("play --examples nowhere", "not a run"),
+        ("play --out clip.mp4", "mario-llm video"),
         ("play --coach", "--memory"),
         ("play --modle x", "--model"),
         ("resume", "no run"),

@@ -124,9 +124,12 @@ def test_a_bad_correction_creates_no_file(text, arguments, message, run, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-def test_an_export_never_lands_on_a_memory(memory):
-    with pytest.raises(UsageError, match="would destroy"):
-        mario_llm.memory_export(memory, out=memory)
+def test_an_export_replaces_only_an_export(memory, run, tmp_path):
+    for other in (memory, run / "run.json"):
+        with pytest.raises(UsageError, match="would destroy"):
+            mario_llm.memory_export(memory, out=other)
+    for _ in range(2):
+        mario_llm.memory_export(memory, out=tmp_path / "notes.json")
     assert len(mario_llm.memory_list(memory)) == 1
 
 

@@ -149,6 +149,23 @@ def test_runs_that_must_not_be_resumed(change, message, tmp_path):
         assert (run / name).read_bytes() == (FORMAT_1 / name).read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("calls.jsonl", '{"id": "step/1"}\n', "calls.jsonl .* damaged at reply"),
+        ("steps.jsonl", "garbage\n", "Line 1 of .* is damaged"),
+        ("prompts/mario/precise_rules.md", None, "lacks its prompts/mario/precise_rules.md"),
+        ("memory.db", None, "which is gone"),
+    ],
+)
+def test_a_damaged_run_is_named_before_any_call(file, content, message, tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "run")
+    (run / file).unlink() if content is None else (run / file).write_text(content, encoding="utf-8")
+    with Loopback(pupil) as server, pytest.raises(UsageError, match=message):
+        mario_llm.resume(run, max_decisions=9, base_url=server.base_url("vllm"))
+    assert not server.calls
+
+
 def test_a_run_of_format_1_opens_whole_and_goes_on(tmp_path):
     run = shutil.copytree(FORMAT_1, tmp_path / "run")
     old_steps, old = steps_of(run), mario_llm.resume(run)

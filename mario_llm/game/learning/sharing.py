@@ -48,6 +48,13 @@ def exported(records: Sequence[Record]) -> dict[str, Any]:
     return {_VERSION_KEY: EXPORT_VERSION, "notes": [_as_note(record) for record in ordered]}
 
 
+def is_replaceable(path: Path) -> bool:
+    """Whether the file is empty, or an earlier export."""
+    with path.open("rb") as file:
+        start = file.read(200).replace(b"\0", b"")  # it may be UTF-16
+    return not start.strip() or _VERSION_KEY.encode() in start
+
+
 def _as_note(record: Record) -> dict[str, Any]:
     note = {"id": record.id, "kind": record.kind, "text": record.text}
     if record.key is not None and (record.kind, record.key) != ("advice", record.text):

@@ -5,9 +5,8 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from mario_llm.base.errors import UsageError, first_problem
 from mario_llm.models.types import Reply
 from mario_llm.report.pages.figures import price, seconds, tokens
 from mario_llm.report.pages.privacy import without_folders
@@ -40,11 +39,7 @@ class Call(BaseModel):
 
 
 def read_calls(run: Run) -> list[Call]:
-    try:
-        return [Call.model_validate(entry) for entry in run.entries("calls")]
-    except ValidationError as error:
-        field, problem = first_problem(error)
-        raise UsageError(f"calls.jsonl in {run.path} is damaged at {field}: {problem}.") from error
+    return list(run.records("calls", Call))
 
 
 def stored_images(run: Run) -> set[str]:

@@ -19,7 +19,7 @@ _BRIEF_AFTERMATH_FRAMES = 30
 _MANY_FAILURES = 20
 
 _LESSON_FRAMES = range(36, 7 * FRAMES_PER_SECOND + 1)
-_ALL_LESSONS_FRAMES = 60 * FRAMES_PER_SECOND
+_ALL_LESSONS_FRAMES = range(15 * FRAMES_PER_SECOND, 60 * FRAMES_PER_SECOND + 1)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def cut_run(steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None
         won_by_rewinds = any(s.ending == "cleared" for s in steps) and any(s.rewound for s in steps)
         deaths = not won_by_rewinds and sum(step.length for step in steps) < _LONGEST_UNCUT_FRAMES
     shown = steps if deaths else best_path(steps)
-    lessons = _lessons_by_step(taught if deaths else ())
+    lessons = _lessons_by_step(taught if deaths else (), sum(step.length for step in shown))
     many_failures = sum(step.ending not in (None, "cleared") for step in shown) > _MANY_FAILURES
     shots: list[Shot] = []
     for step in shown:
@@ -88,9 +88,11 @@ def _aftermath(step: Step, brief: bool) -> int:
     return _AFTERMATH_FRAMES[step.ending]
 
 
-def _lessons_by_step(taught: Sequence[Taught]) -> dict[int, list[tuple[Taught, int]]]:
+def _lessons_by_step(taught: Sequence[Taught], game_frames: int) -> dict[int, list[tuple[Taught, int]]]:
     wanted = [_reading_frames(lesson.text) for lesson in taught]
-    haste = max(1, sum(wanted) / _ALL_LESSONS_FRAMES)
+    # Cards that outlast the game are dull, and the log keeps their text in view.
+    budget = min(max(game_frames, _ALL_LESSONS_FRAMES[0]), _ALL_LESSONS_FRAMES[-1])
+    haste = max(1, sum(wanted) / budget)
     by_step = defaultdict(list)
     for lesson, frames in zip(taught, wanted, strict=True):
         by_step[max(1, lesson.step)].append((lesson, max(_LESSON_FRAMES[0], int(frames / haste))))
