@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-import gym_super_mario_bros
 import numpy as np
+from gym_super_mario_bros import SuperMarioBrosEnv
 from numpy.typing import NDArray
 
 from mario_llm.game.actions import Action
@@ -59,10 +59,20 @@ class Snapshot:
     earlier: tuple[int, Screen] | None
 
 
+class _LeanEnv(SuperMarioBrosEnv):  # type: ignore[misc]
+    """Skips the reward and the `info` of each frame, which nothing here reads and which hold the GIL."""
+
+    def _get_reward(self) -> float:
+        return 0.0
+
+    def _get_info(self) -> Any:
+        return super()._get_info() if self.done else {}
+
+
 class Game:
     def __init__(self, stage: Stage, keep_earlier_frames: bool = False) -> None:
         self.stage = stage
-        self._env: Any = gym_super_mario_bros.make(stage.gymnasium_id, disable_env_checker=True).unwrapped
+        self._env = _LeanEnv(lost_levels=stage.lost, target=(stage.world, stage.level))
         self._env.reset()
         self._ram = memoryview(self._env.ram)
         self._recent: deque[tuple[int, Screen]] = deque(

@@ -69,14 +69,18 @@ def retrieve(
         if not len(rows):
             return []
         cosines = index.cosines(vector, rows)
-        last_recalled = np.minimum(index.last_recalled[rows], now)
+        times = index.last_recalled.take(rows)
+        np.minimum(times, now, out=times)
         # Scaling cancels a common factor, so count from the freshest: old memories then don't all round to 0.
-        ages = last_recalled.max() - last_recalled
-        recency = _scaled(np.exp(ages * math.log(weights.decay)))
-        importance = _scaled(index.importance[rows])
-        relevance = _scaled(cosines)
-        scores = weights.recency * recency + weights.importance * importance + weights.relevance * relevance
-        ids = index.ids[rows]
+        times -= times.max()
+        times *= -math.log(weights.decay)
+        recency = _scaled(np.exp(times, out=times))
+        importance = _scaled(index.importance.take(rows))
+        relevance = _scaled(cosines.copy())
+        scores = weights.recency * recency
+        scores += weights.importance * importance
+        scores += weights.relevance * relevance
+        ids = index.ids.take(rows)
         best = best_first(scores, ids, limit)
         records = store.get_many(ids[best].tolist())
     parts = (scores, recency, importance, relevance, cosines)
@@ -94,9 +98,12 @@ def best_first(scores: NDArray[np.floating[Any]], ids: NDArray[np.int64], limit:
 
 
 def _scaled(values: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
+    """In place: among many records, each new array costs as much as the sums in it."""
     low, high = values.min(), values.max()
     # Equal vectors can differ in the last bits of their products, which must not be blown up to 0 and 1.
     if high - low <= 8 * np.finfo(values.dtype).eps:
-        return np.full(len(values), 0.5)
-    scaled: NDArray[np.floating[Any]] = (values - low) / (high - low)
-    return scaled
+        values.fill(0.5)
+    else:
+        values -= low
+        values /= high - low
+    return values
