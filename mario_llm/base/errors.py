@@ -1,9 +1,11 @@
 """Errors whose message is for the user: one or two lines with the cause and the way out."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pydantic import ValidationError
+
+from mario_llm.base.text import one_line
 
 
 class MarioError(Exception):
@@ -24,3 +26,11 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     """The field and the complaint of a validation error, fit for one line."""
     problem = error.errors()[0]
     return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+
+
+def bad_flag(error: ValidationError, values: Mapping[str, object], **flags: str) -> UsageError:
+    """For settings whose fields are named as their flags, apart from those in `flags`."""
+    field, problem = first_problem(error)
+    name = field.partition(".")[0]
+    flag = flags.get(name, name.replace("_", "-"))
+    return UsageError(f"--{flag} can't be {one_line(repr(values.get(name)), 60)}. {problem}.")

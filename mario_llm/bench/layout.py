@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.errors import UsageError, bad_flag, first_problem
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
@@ -100,11 +100,7 @@ class Grid(_Record):
         try:
             return cls(**values)
         except ValidationError as error:
-            field, problem = first_problem(error)
-            name = field.partition(".")[0]
-            given = one_line(repr(values.get(name)), 60)
-            flag = {"stages": "stage", "limits": "limit"}.get(name, name.replace("_", "-"))
-            raise UsageError(f"--{flag} can't be {given}. {problem}.") from None
+            raise bad_flag(error, values, stages="stage", limits="limit") from None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.errors import UsageError, bad_flag, first_problem
 from mario_llm.base.text import one_line
 from mario_llm.game.stages import Stage, parse_stage
 from mario_llm.models.types import ModelOptions
@@ -58,9 +58,7 @@ class PlaySettings(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            field, problem = first_problem(error)
-            given = one_line(repr(values.get(field)), 60)
-            raise UsageError(f"--{field.replace('_', '-')} can't be {given}. {problem}.") from None
+            raise bad_flag(error, values) from None
 
     @classmethod
     def of(cls, run: Run) -> Self:

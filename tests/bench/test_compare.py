@@ -201,6 +201,9 @@ def test_embedded_models_are_loaded_once_and_one_at_a_time(tmp_path, monkeypatch
         def complete(self, request):
             return Reply(json.dumps(move()), cost_usd=0.0)
 
+        def load(self):
+            """It has no weights."""
+
         def close(self):
             history.append("closed")
 

@@ -379,7 +379,7 @@ class TestFailures:
     def test_bad_setup_after_a_reply_stops_the_run(self, rig):
         rig.serve(GOOD, error(401, "Key revoked"))
         rig.ask()
-        assert (rig.failure().kind, len(rig.calls)) == ("setup", 2)
+        assert (rig.failure().kind, len(rig.calls)) == ("key", 2)
 
     def test_a_used_up_quota_ends_at_once(self, rig):
         for response in QUOTA_FAILURES:
