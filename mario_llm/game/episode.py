@@ -97,7 +97,10 @@ class Episodes:
             reason=decision.reason,
             invalid=decision.invalid,
             calls=decision.calls,
-            recalled=tuple(turn.recalled),
+            recalled=tuple(
+                memory.model_copy(update={"shown": memory.id not in decision.unshown})
+                for memory in turn.recalled
+            ),
             before=before,
             after=game.position(),
             best_distance=game.odometer.best_distance,

@@ -15,6 +15,7 @@ from mario_llm.game.jump_table import describe_jumps
 from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions, least_explored
 from mario_llm.game.protocols import INVALID_HOLD, MAX_HOLD, PROTOCOLS
 from mario_llm.game.settings import PlaySettings
+from mario_llm.game.steps import Recalled
 from mario_llm.models.caller import Caller
 from mario_llm.models.reply_json import InvalidReply
 from mario_llm.models.types import Image, Message, Request
@@ -40,12 +41,14 @@ class ModelPlayer:
 
     def decide(self, turn: Turn) -> Decision:
         png = self._picture(turn.game.screen()).png
+        unshown = frozenset(memory.id for memory in turn.recalled if memory not in self._shown(turn))
         answer = self._caller.ask(
             f"step/{turn.number}", self._turn_request(turn, Image(png)), self._read_turn
         )
         if answer.value is None:
-            return Decision(Move(Action.NOOP, INVALID_HOLD), "", "", answer.problem, answer.call_ids, png)
-        return Decision(*answer.value, calls=answer.call_ids, png=png)
+            noop = Move(Action.NOOP, INVALID_HOLD)
+            return Decision(noop, "", "", answer.problem, answer.call_ids, png, unshown)
+        return Decision(*answer.value, calls=answer.call_ids, png=png, unshown=unshown)
 
     def learn(self, failure: Failure) -> Lesson | None:
         count = len(failure.chances)
@@ -133,6 +136,9 @@ class ModelPlayer:
         )
         return Request((Message("system", (self._rules,)), Message("user", self._examples + parts)), schema)
 
+    def _shown(self, turn: Turn) -> Sequence[Recalled]:
+        return turn.recalled
+
     def _action_field(self, turn: Turn) -> replies.Schema:
         return replies.action_field(allowed_actions(turn, self._fixed_hold is not None))
 
@@ -174,11 +180,17 @@ class BriefModelPlayer(ModelPlayer):
     def _render_rules(self) -> str:
         return self._prompts.render("mario/brief_rules", language=self._settings.language)
 
+    def _shown(self, turn: Turn) -> Sequence[Recalled]:
+        """The one thing to do now. A small model follows "press X", and ignores "later" and "do not"."""
+        current = [memory for memory in turn.recalled if memory.applies_now]
+        return sorted(current, key=lambda memory: memory.kind == "advice")[:1]
+
     def _turn_request(self, turn: Turn, frame: Image) -> Request:
+        shown = self._shown(turn)
         text = self._prompts.render(
             "mario/brief_turn",
-            hint=wording.hint(turn.recalled, not self._fixed_hold),
-            advice=[memory.text for memory in turn.recalled if memory.kind == "advice"],
+            hint="".join(wording.hint(m, not self._fixed_hold) for m in shown if m.kind != "advice"),
+            advice=[memory.text for memory in shown if memory.kind == "advice"],
             chooses_hold=not self._fixed_hold,
         )
         advised_holds = (memory.frames for memory in turn.recalled if memory.applies_now and memory.frames)

@@ -41,6 +41,8 @@ class Decision:
     invalid: str = ""
     calls: tuple[str, ...] = ()
     png: bytes | None = None
+    unshown: frozenset[int] = frozenset()
+    """The ids of recalled memories that were left out of the prompt."""
 
 
 @dataclass(frozen=True)

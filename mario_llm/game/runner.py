@@ -138,7 +138,9 @@ class Runner:
                 explanation=step.explanation,
                 reason=step.reason,
                 invalid=step.invalid,
-                recalled=tuple(memory.text for memory in step.recalled if memory.applies_now),
+                recalled=tuple(
+                    memory.text for memory in step.recalled if memory.shown and memory.applies_now
+                ),
                 progress=step.progress,
                 x=step.after.x,
                 ending=step.ending,

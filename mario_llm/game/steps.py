@@ -15,7 +15,7 @@ type Ending = Literal["cleared", "died", "timed_out", "stuck", "invalid_replies"
 
 
 class Recalled(BaseModel):
-    """A memory that reached the prompt, with the scores that brought it there."""
+    """A memory that was recalled for a step, with the scores that brought it there."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -31,6 +31,8 @@ class Recalled(BaseModel):
     """Where the failure was that a lesson is meant to avoid."""
     failed: bool = False
     """A lesson that was followed in vain is shown as what not to try again."""
+    shown: bool = True
+    """False if the prompt had no room for it, as a brief one holds only one memory."""
     scores: dict[str, float] = {}
 
     @property

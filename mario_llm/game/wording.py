@@ -1,7 +1,5 @@
 """Put the game's facts into the words that prompt templates receive."""
 
-from collections.abc import Sequence
-
 from mario_llm.game.actions import Action
 from mario_llm.game.emulator import Position
 from mario_llm.game.steps import Recalled, Step
@@ -42,11 +40,7 @@ def memory(recalled: Recalled, with_hold: bool) -> str:
     return f"{source}: {recalled.text} ({'It pressed' if recalled.failed else 'Press'} {advised}.)"
 
 
-def hint(memories: Sequence[Recalled], with_hold: bool) -> str:
-    """The one thing to do now. A small model follows "press X", and ignores "later" and "do not"."""
-    best = next((memory for memory in memories if memory.applies_now and memory.kind != "advice"), None)
-    if best is None:
-        return ""
+def hint(best: Recalled, with_hold: bool) -> str:
     if best.action is None:
         return best.text
     press = f"press {move(best.action, best.frames if with_hold else None)}."

@@ -83,7 +83,8 @@ def _describe_memory(memory: Recalled, texts: Texts) -> dict[str, Any]:
     place = {None: "matched by meaning", 0: "for here"}.get(memory.ahead, f"for {memory.ahead} px further on")
     facts = [place, "" if memory.action is None else wording.move(memory.action, memory.frames)]
     return {
-        "title": f"{'failed ' if memory.failed else ''}{memory.kind} {memory.id}",
+        "title": f"{'failed ' if memory.failed else ''}{memory.kind} {memory.id}"
+        + ("" if memory.shown else " (not in the prompt)"),
         "text": texts.add(memory.text),
         "facts": " · ".join(filter(None, facts)),
         "scores": [f"{name.replace('_', ' ')} {round(score, 2):g}" for name, score in memory.scores.items()],
