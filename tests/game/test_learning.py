@@ -118,6 +118,7 @@ def test_a_placed_correction_is_met_at_any_speed_and_only_there(gait, style, tmp
         play_with(server, tmp_path / "other", stage="4-1", memory=memory, max_decisions=4, prompt_style=style)
     assert steps[-1].best_x > note.x
     assert shown
+    assert shown == [s.before.x for s in steps if any(m.id == note.id and m.shown for m in s.recalled)]
     assert all(abs(x - note.x) <= 200 for x in shown)
     assert not any(note.text in call.text for call in server.calls)
 

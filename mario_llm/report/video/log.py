@@ -32,9 +32,9 @@ class Log:
         self._faded_to = (1 - self._fade) * np.asarray(blank(width, _FADE_HEIGHT)) + 0.5
 
     def add_step(self, step: Step) -> None:
+        shown = [memory for memory in step.recalled if memory.shown]
         paragraphs: list[Paragraph] = [
-            (_mention(memory), VIOLET, 16, 2 if len(step.recalled) == 1 else 1)
-            for memory in step.recalled[:2]
+            (_mention(memory), VIOLET, 16, 2 if len(shown) == 1 else 1) for memory in shown[:2]
         ]
         if step.invalid:
             self._add("INVALID REPLY", RED, f"#{step.number}", [(step.invalid, RED, 18, 2), *paragraphs])
