@@ -65,7 +65,7 @@ def test_a_step_starts_after_the_death_and_the_lesson_before_it():
     [(_, held)] = fatal.lessons
     assert fatal.aftermath > 0
     assert (first.start, fatal.start, retry.start) == (0, 10, 20 + fatal.aftermath + held)
-    assert fatal.start_seconds == pytest.approx(10 / 60)
+    assert fatal.start == 10
     assert cut.frames == retry.start + 10 + END_CARD_FRAMES
 
 

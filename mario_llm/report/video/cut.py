@@ -35,10 +35,6 @@ class Shot:
     """Each with the frames for which it is held."""
 
     @property
-    def start_seconds(self) -> float:
-        return self.start / FRAMES_PER_SECOND
-
-    @property
     def end(self) -> int:
         return self.start + self.step.length + self.aftermath + sum(frames for _, frames in self.lessons)
 
