@@ -8,10 +8,11 @@ from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.game.learning.corrections import Coach
-from mario_llm.game.plan import make_plan, refuse_unconfirmed_address
+from mario_llm.game.plan import make_plan
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
+from mario_llm.models.settings import refuse_unconfirmed_address
 from mario_llm.models.specs import open_model
 from mario_llm.models.types import InProcess, Model
 from mario_llm.store.run import Run, RunWriter, check_out

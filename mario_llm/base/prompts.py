@@ -6,7 +6,7 @@ override is tried on those examples as it is loaded, so a broken one fails befor
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from mario_llm.base.errors import UsageError, did_you_mean
+from mario_llm.base.events import Listener, Notice
 from mario_llm.base.files import MEGABYTE, read_text
 from mario_llm.base.text import one_line
 
@@ -67,6 +68,16 @@ class Prompts:
             return self._templates[name].render(variables).strip()
         except _TEMPLATE_FAILURES as error:
             raise UsageError(f"The prompt {name}.md is broken: {one_line(str(error), 200)}.") from error
+
+
+def chosen_sources(names: Sequence[str], overrides: Path | None, on_event: Listener) -> dict[str, str]:
+    """The prompts that one run needs. The user is told of an override that is not among them."""
+    sources = Prompts.load(overrides).sources
+    if overrides is not None and names:
+        bundled = Prompts.load().sources
+        if unused := [name for name in sources if sources[name] != bundled[name] and name not in names]:
+            on_event(Notice(f"This run uses {', '.join(names)}, and not your {', '.join(unused)}."))
+    return {name: sources[name] for name in names}
 
 
 def _bundled_folder() -> Path:

@@ -14,3 +14,7 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def is_english(language: str) -> bool:
+    return language.lower() in ("english", "en")

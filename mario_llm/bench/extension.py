@@ -11,8 +11,9 @@ from mario_llm.bench.layout import Arm, Comparison, is_remote
 from mario_llm.bench.lineup import Entrant, Lineup
 from mario_llm.bench.plan import Draft, checked_grid, make_entrant, only_provider, shared_for
 from mario_llm.bench.wishes import SHARED_KEYS
-from mario_llm.game.plan import canonical_player, needs_confirming, refuse_unconfirmed_address
+from mario_llm.game.plan import canonical_player
 from mario_llm.game.settings import PlaySettings
+from mario_llm.models.settings import needs_confirming, refuse_unconfirmed_address
 from mario_llm.store.run import Run
 
 

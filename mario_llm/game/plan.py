@@ -1,6 +1,5 @@
 """Check all of a play's inputs and gather them, before any file is written or any call is made."""
 
-import ipaddress
 import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -8,21 +7,19 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
-from mario_llm.base.prompts import Prompts
-from mario_llm.base.text import one_line
+from mario_llm.base.prompts import chosen_sources
+from mario_llm.base.text import is_english
 from mario_llm.game.actions import Move
 from mario_llm.game.blind import canonical_blind_spec
 from mario_llm.game.examples import Example, describe_examples, pick_examples
 from mario_llm.game.moves_file import read_moves
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.replies import is_english
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
-from mario_llm.models.specs import canonical_spec
+from mario_llm.models.specs import canonical_spec, is_tiny
 from mario_llm.store.run import RunWriter, create_run
 
 UNTIL_CLEAR_DECISIONS = 3000
@@ -75,23 +72,6 @@ def canonical_player(spec: str) -> str:
     return f"moves/{rest}"
 
 
-def needs_confirming(address: str | None) -> bool:
-    """A run may come from someone else, whose address must not get this user's key."""
-    if address is None:
-        return False
-    try:
-        host = urlsplit(address).hostname or ""
-        return not (host == "localhost" or ipaddress.ip_address(host).is_loopback)
-    except ValueError:
-        return True
-
-
-def refuse_unconfirmed_address(settings: PlaySettings, path: Path) -> None:
-    if needs_confirming(settings.base_url):
-        address = one_line(str(settings.base_url), 200)
-        raise UsageError(f"{path} sends its calls to {address}. To confirm that, repeat it as --base-url.")
-
-
 def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, **given: Any) -> Plan:
     """`given` holds fields of `PlaySettings` as the user wrote them, with None for the default."""
     given = {name: value for name, value in given.items() if value is not None}
@@ -99,7 +79,7 @@ def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, *
     given |= {"stage": str(parse_stage(given["stage"])), "model": model}
     defaults = {
         "scale": PROTOCOLS[PlaySettings.checked(**given).protocol].default_scale,
-        "prompt_style": "brief" if model.startswith("local/") else "full",
+        "prompt_style": "brief" if is_tiny(model) else "full",
         "max_decisions": UNTIL_CLEAR_DECISIONS if given.get("until_clear") else None,
     }
     settings = PlaySettings.checked(**defaults | given)
@@ -124,12 +104,7 @@ def _prompts(settings: PlaySettings, overrides: Path | None, on_event: Listener)
     if settings.learns:
         lesson = "mario/brief_lesson" if family == "brief" else "mario/lesson"
         names += [lesson, "mario/advice_subject", "memory/reflect_insights"]
-    sources = Prompts.load(overrides).sources
-    if overrides is not None and settings.uses_model:
-        bundled = Prompts.load().sources
-        if unused := [name for name in sources if sources[name] != bundled[name] and name not in names]:
-            on_event(Notice(f"This run uses {', '.join(names)}, and not your {', '.join(unused)}."))
-    return {name: sources[name] for name in names} if settings.uses_model else {}
+    return chosen_sources(names if settings.uses_model else [], overrides, on_event)
 
 
 def _moves(settings: PlaySettings, on_event: Listener) -> list[Move]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mario_llm.base.text import one_line
+from mario_llm.base.text import is_english, one_line
 from mario_llm.game.actions import ACTION_WORDS, Action, Move, parse_action, whole_number
 from mario_llm.game.protocols import MAX_HOLD
 from mario_llm.models.reply_json import InvalidReply
@@ -37,10 +37,6 @@ def action_field(actions: Sequence[Action]) -> Schema:
 
 def brief_hold_field(advised: Iterable[int] = ()) -> Schema:
     return {"type": "integer", "enum": list(dict.fromkeys((*BRIEF_HOLDS, *advised)))}
-
-
-def is_english(language: str) -> bool:
-    return language.lower() in ("english", "en")
 
 
 def sentence_field(opening: str, most_words: int, language: str) -> Schema:

@@ -2,37 +2,23 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from mario_llm.base.errors import UsageError, bad_flag, first_problem
-from mario_llm.base.text import one_line
+from mario_llm.base.errors import UsageError
 from mario_llm.game.stages import Stage, parse_stage
-from mario_llm.models.types import ModelOptions
+from mario_llm.models.settings import CallSettings
 from mario_llm.store.run import Run
 
 SCORING_VERSION = 1
 """Rises with any change to the protocols, progress or outcomes that makes scores incomparable."""
 
 
-class PlaySettings(BaseModel):
-    """Each field is named as its flag."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class PlaySettings(CallSettings):
     stage: str
-    model: str
-    base_url: str | None = None
     protocol: Literal["precise", "classic"] = "precise"
     prompt_style: Literal["full", "brief"] = "full"
     scale: float = Field(default=2, ge=0.05, le=8)
-    language: str = Field(default="English", min_length=1, max_length=100)
-    seed: int = 0
     max_decisions: int | None = Field(default=None, ge=1)
-    max_cost: float = Field(default=1, ge=0)
-    timeout: float = Field(default=120, gt=0, le=86_400)
-    effort: str | None = Field(default=None, pattern=r"^[a-z]{1,20}$")
-    temperature: float | None = Field(default=None, ge=0, le=10)
-    max_tokens: int | None = Field(default=None, ge=1)
     video: bool = True
     memory: str | None = None
     attempts: int = Field(default=1, ge=1)
@@ -43,22 +29,10 @@ class PlaySettings(BaseModel):
     blank: bool = False
     """Send a grey picture in place of each frame."""
 
-    @field_validator("protocol", "prompt_style", "effort", mode="before")
+    @field_validator("protocol", "prompt_style", mode="before")
     @classmethod
     def _any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
-
-    @field_validator("language", mode="before")
-    @classmethod
-    def _one_line(cls, value: Any) -> Any:
-        return one_line(value) if isinstance(value, str) else value
-
-    @classmethod
-    def checked(cls, **values: Any) -> Self:
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            raise bad_flag(error, values) from None
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -68,18 +42,11 @@ class PlaySettings(BaseModel):
                 f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
                 f"{SCORING_VERSION}. Upgrade mario-llm."
             )
-        try:
-            return cls.model_validate(run.manifest.get("settings"))
-        except ValidationError as error:
-            raise run.damaged("run.json", f"settings.{first_problem(error)[0]}".rstrip(".")) from error
+        return super().of(run)
 
     @property
     def parsed_stage(self) -> Stage:
         return parse_stage(self.stage)
-
-    @property
-    def model_options(self) -> ModelOptions:
-        return ModelOptions(self.base_url, self.timeout, self.effort, self.temperature, self.max_tokens)
 
     @property
     def uses_model(self) -> bool:

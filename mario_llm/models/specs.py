@@ -35,6 +35,16 @@ def canonical_spec(spec: str) -> str:
     return f"{name}/{model}"
 
 
+def runs_here(spec: str) -> bool:
+    """Whether a canonical spec names a model whose weights are loaded into this process."""
+    return spec.startswith((f"{EMBEDDED}/", "hf/"))
+
+
+def is_tiny(spec: str) -> bool:
+    """Whether a canonical spec names a model so small that it needs the brief prompts."""
+    return spec.startswith(f"{EMBEDDED}/")
+
+
 def open_model(
     spec: str, options: ModelOptions, on_event: Listener = ignore, *, needs_vision: bool = False
 ) -> Model:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mario_llm.base.events import Listener
+from mario_llm.base.text import is_english
 from mario_llm.game.actions import Move
 from mario_llm.game.emulator import Game
 from mario_llm.game.events import Learned
@@ -17,7 +18,6 @@ from mario_llm.game.learning.corrections import store_correction
 from mario_llm.game.learning.notes import FIRST_WEIGHT, MAX_WEIGHT, OWNER, Details, Kind, Place, draft
 from mario_llm.game.learning.recall import CLOCK, FAILED_BELOW_WEIGHT, Recall, followed
 from mario_llm.game.players import Failure, Moment, Player
-from mario_llm.game.replies import is_english
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled, Step, Taught
 from mario_llm.memory.records import Change
