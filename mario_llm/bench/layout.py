@@ -11,6 +11,7 @@ from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
+from mario_llm.models.specs import runs_here
 from mario_llm.store.run import Run
 
 KIND = "compare"
@@ -72,7 +73,7 @@ class Arm(_Record):
 
 
 def is_remote(spec: str) -> bool:
-    return not spec.startswith(("blind/", "moves/", "local/", "hf/"))
+    return not (runs_here(spec) or spec.startswith(("blind/", "moves/")))
 
 
 class Grid(_Record):

@@ -23,7 +23,7 @@ from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.memory.store import MemoryStore
 from mario_llm.models.endpoint import find_endpoint
 from mario_llm.models.providers import load_providers
-from mario_llm.models.specs import open_model
+from mario_llm.models.specs import open_model, runs_here
 from mario_llm.store.run import RunWriter, create_run
 
 DEFAULT_CHAIN_ATTEMPTS = 5
@@ -164,7 +164,7 @@ def _check_address(settings: PlaySettings, on_event: Listener) -> None:
     if is_remote(settings.model):
         keyless = load_providers()[name].model_copy(update={"key_variable": "", "header_variables": {}})
         find_endpoint(name, keyless, model, settings.base_url)
-    elif name == "local":
+    elif runs_here(settings.model):
         open_model(settings.model, settings.model_options, on_event, needs_vision=True)  # loads nothing
 
 
