@@ -13,7 +13,7 @@ from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.embedded.chat import Item
 from mario_llm.models.embedded.engine import Engine
 from mario_llm.models.embedded.model import model_folder
-from mario_llm.models.embedded.session import thread_count
+from mario_llm.models.resources import thread_count
 
 
 def main() -> None:

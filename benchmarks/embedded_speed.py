@@ -25,7 +25,7 @@ from embedded_common import QUESTION, RULES, Reference, game_frames, messages_fo
 from to_gguf import gguf_paths, write_gguf
 
 from mario_llm.models.embedded.model import EmbeddedModel
-from mario_llm.models.embedded.session import THREADS_VARIABLE, thread_count
+from mario_llm.models.resources import THREADS_VARIABLE, thread_count
 from mario_llm.models.types import ModelOptions, Request
 
 MODEL = "smolvlm2-500m"

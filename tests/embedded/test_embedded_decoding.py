@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from mario_llm.models.embedded.constrained import Sampling, SchemaWriter
+from mario_llm.models.constrained import Sampling, SchemaWriter
+from mario_llm.models.embedded.layout import TOKENIZER
 from mario_llm.models.embedded.model import model_folder
 from mario_llm.models.types import ProviderError
 
@@ -14,7 +15,8 @@ VOCABULARY, END_TOKEN = 49280, 49279
 
 @pytest.fixture(scope="module")
 def writer():
-    return SchemaWriter(model_folder("smolvlm-256m"), VOCABULARY, END_TOKEN, opening=" ")
+    tokenizer = (model_folder("smolvlm-256m") / TOKENIZER).read_bytes()
+    return SchemaWriter(tokenizer, VOCABULARY, END_TOKEN, opening=" ")
 
 
 def write(writer, properties, seed=0, temperature=1.0):

@@ -11,7 +11,7 @@ from mario_llm.base.errors import UsageError
 from mario_llm.models.embedded import vision
 from mario_llm.models.embedded.engine import Engine
 from mario_llm.models.embedded.model import EmbeddedModel, model_folder
-from mario_llm.models.embedded.session import thread_count
+from mario_llm.models.resources import thread_count
 from mario_llm.models.types import Image, Message, ModelOptions, ProviderError, Request
 
 TEXT, VISION = "smollm2-135m", "smolvlm-256m"

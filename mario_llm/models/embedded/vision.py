@@ -1,7 +1,6 @@
 """From a picture to the embeddings that stand for it in a prompt."""
 
 import hashlib
-import io
 import math
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -15,12 +14,12 @@ from numpy.typing import NDArray
 from mario_llm.models.embedded.layout import MAX_IMAGE_SIDE, PATCH_SIDE, PATCHES_PER_TOKEN_SIDE, VISION
 from mario_llm.models.embedded.session import open_session
 from mario_llm.models.embedded.weights import Floats
-from mario_llm.models.types import Image, ProviderError
+from mario_llm.models.in_process import decode_png
+from mario_llm.models.types import Image
 
 _TOKEN_SIDE = PATCH_SIDE * PATCHES_PER_TOKEN_SIDE
 # 260 frames of 512 px for the 500M model, or four times as many of 256 px.
 _REMEMBERED_BYTES = 32_000_000
-_UNREADABLE = (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError)
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Picture:
 
     @classmethod
     def of(cls, image: Image) -> Self:
-        longest = max(_decode(image.png).size)
+        longest = max(decode_png(image.png).size)
         side = min(math.ceil(longest / _TOKEN_SIDE) * _TOKEN_SIDE, MAX_IMAGE_SIDE)
         return cls(hashlib.sha256(image.png).digest(), side, image.png)
 
@@ -61,17 +60,8 @@ class VisionEncoder:
         return self._remembered[picture.digest].astype(np.float32)
 
 
-def _decode(png: bytes) -> PIL.Image.Image:
-    try:
-        return PIL.Image.open(io.BytesIO(png)).convert("RGB")
-    except _UNREADABLE as error:
-        raise ProviderError(
-            "An image in the prompt can't be read. Send a whole PNG file.", "setup"
-        ) from error
-
-
 def _inputs(picture: Picture) -> dict[str, NDArray[Any]]:
-    square = _decode(picture.png).resize((picture.side, picture.side), PIL.Image.Resampling.LANCZOS)
+    square = decode_png(picture.png).resize((picture.side, picture.side), PIL.Image.Resampling.LANCZOS)
     pixels = np.asarray(square, np.float32) / 127.5 - 1
     across, trained_across = picture.side // PATCH_SIDE, MAX_IMAGE_SIDE // PATCH_SIDE
     patches = pixels.reshape(across, PATCH_SIDE, across, PATCH_SIDE, 3).transpose(0, 2, 4, 1, 3)
