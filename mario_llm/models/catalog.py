@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.endpoint import read_variable
+from mario_llm.models.hf.names import FOR_A_CPU, FOR_A_GPU
 from mario_llm.models.providers import load_providers
-from mario_llm.models.specs import EMBEDDED
+from mario_llm.models.specs import EMBEDDED, HF
 
 
 @dataclass(frozen=True)
 class ProviderInfo:
     provider: str
     address: str | None
-    """None for the embedded models."""
+    """None for models that run in this process."""
     key_variable: str | None
     """None where no key is needed."""
     key_set: bool
@@ -26,6 +27,8 @@ def list_models() -> list[ProviderInfo]:
     specs = tuple(f"{EMBEDDED}/{name}" for name in EMBEDDED_MODELS)
     note = f"Runs on the CPU, with no key or server. Text only: {text_only}."
     listed = [ProviderInfo(EMBEDDED, None, None, False, specs, note)]
+    note = "Any transformers chat model, on the GPU if there is one. A folder: hf/./PATH. Needs the hf extra."
+    listed.append(ProviderInfo(HF, None, None, False, (f"{HF}/{FOR_A_CPU}", f"{HF}/{FOR_A_GPU}"), note))
     for name, provider in load_providers().items():
         variable = provider.key_variable if provider.paid else ""
         specs = tuple(f"{name}/{model}" for model in provider.suggested)

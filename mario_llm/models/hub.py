@@ -76,10 +76,15 @@ def _download(repo: str, name: str, folder: Path | None, progress: Download) -> 
     except Exception as error:
         if isinstance(error, OSError) and error.errno is not None and not isinstance(error, ConnectionError):
             raise
-        raise UsageError(
-            f"Can't download {repo} from the Hugging Face Hub: {one_line(str(error), 100).rstrip('.')}.\n"
-            "Check the connection (and HF_HUB_OFFLINE), then try again. Only the first run needs a network."
-        ) from error
+        raise download_failure(repo, error) from error
+
+
+def download_failure(repo: str, error: Exception) -> UsageError:
+    problem = one_line(str(error.__cause__ or error), 100).rstrip(".")
+    return UsageError(
+        f"Can't download {repo} from the Hugging Face Hub: {problem}.\n"
+        "Check the connection (and HF_HUB_OFFLINE), then try again. Only the first run needs a network."
+    )
 
 
 @contextmanager

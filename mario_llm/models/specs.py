@@ -7,10 +7,13 @@ from mario_llm.base.events import Listener, Notice, ignore
 from mario_llm.base.text import one_line
 from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.endpoint import find_endpoint, read_variable
+from mario_llm.models.hf import names as hf_names
+from mario_llm.models.hf.extra import require_extra
 from mario_llm.models.providers import Provider, load_providers
 from mario_llm.models.types import Model, ModelOptions
 
 EMBEDDED = "local"
+HF = "hf"
 DEFAULT_EMBEDDED_MODEL = "smolvlm2-500m"
 
 _BASELINES = ("blind/random", "blind/run", "blind/hop")
@@ -23,11 +26,14 @@ def canonical_spec(spec: str) -> str:
     name = prefix.lower()
     if name == EMBEDDED:
         return f"{EMBEDDED}/{_embedded_name(model)}"
+    if name == HF:
+        return f"{HF}/{hf_names.canonical_name(model)}"
     providers = load_providers()
     if name not in providers:
         raise UsageError(
             f"Unknown model {one_line(spec, 100)!r}.{_guess(prefix, model, providers)}\n"
-            f"Give local, PROVIDER/MODEL ({', '.join(providers)}), blind/random|run|hop or moves/FILE.json."
+            f"Give local, hf/ORG/NAME, PROVIDER/MODEL ({', '.join(providers)}), "
+            "blind/random|run|hop or moves/FILE.json."
         )
     if not model or not model.isprintable():
         example = (*providers[name].suggested, "MODEL")[0]
@@ -37,21 +43,35 @@ def canonical_spec(spec: str) -> str:
 
 def runs_here(spec: str) -> bool:
     """Whether a canonical spec names a model whose weights are loaded into this process."""
-    return spec.startswith((f"{EMBEDDED}/", "hf/"))
+    return spec.startswith((f"{EMBEDDED}/", f"{HF}/"))
 
 
 def is_tiny(spec: str) -> bool:
     """Whether a canonical spec names a model so small that it needs the brief prompts."""
-    return spec.startswith(f"{EMBEDDED}/")
+    name, _, model = spec.partition("/")
+    return name == EMBEDDED or (name == HF and hf_names.is_tiny(model))
+
+
+def public_spec(spec: str) -> str:
+    """A canonical spec without the folders of the user's machine."""
+    name, _, model = spec.partition("/")
+    return f"{HF}/{hf_names.public_name(model)}" if name == HF else spec
 
 
 def open_model(
     spec: str, options: ModelOptions, on_event: Listener = ignore, *, needs_vision: bool = False
 ) -> Model:
-    """Check what can be checked without a network call, and get the model ready."""
+    """Check what can be checked without asking the model, and get the model ready."""
     name, _, model = canonical_spec(spec).partition("/")
+    if name in (EMBEDDED, HF) and options.base_url is not None:
+        raise UsageError(
+            f"`{name}` runs inside mario-llm and takes no --base-url. For a server, use a spec such as "
+            "ollama/MODEL or llamacpp/MODEL."
+        )
     if name == EMBEDDED:
         return _open_embedded(model, options, on_event, needs_vision)
+    if name == HF:
+        return _open_hf(model, options, on_event, needs_vision)
     endpoint = find_endpoint(name, load_providers()[name], model, options.base_url)
     address_variable = f"{name.upper()}_BASE_URL"
     if options.base_url is None and read_variable(address_variable):
@@ -66,11 +86,6 @@ def open_model(
 
 
 def _open_embedded(name: str, options: ModelOptions, on_event: Listener, needs_vision: bool) -> Model:
-    if options.base_url is not None:
-        raise UsageError(
-            "`local` runs inside mario-llm and takes no --base-url. For a server, use a spec such as "
-            "ollama/MODEL or llamacpp/MODEL."
-        )
     if needs_vision and not EMBEDDED_MODELS[name].vision:
         sighted = " or ".join(
             f"{EMBEDDED}/{other}" for other, entry in EMBEDDED_MODELS.items() if entry.vision
@@ -79,6 +94,16 @@ def _open_embedded(name: str, options: ModelOptions, on_event: Listener, needs_v
     from mario_llm.models.embedded.model import EmbeddedModel
 
     return EmbeddedModel(name, options, on_event)
+
+
+def _open_hf(name: str, options: ModelOptions, on_event: Listener, needs_vision: bool) -> Model:
+    from mario_llm.models.hf.files import require_model
+
+    require_extra()
+    require_model(name)
+    from mario_llm.models.hf.model import TransformersModel
+
+    return TransformersModel(name, options, on_event, needs_vision)
 
 
 def _embedded_name(model: str) -> str:
@@ -94,6 +119,8 @@ def _embedded_name(model: str) -> str:
 def _guess(prefix: str, model: str, providers: dict[str, Provider]) -> str:
     """A sentence that names the spec which was probably meant, or nothing."""
     word = one_line(model or prefix, 100)
+    if prefix.lower() == "huggingface":
+        return f" Did you mean '{HF}/{word}'?"
     before_colon, _, after_colon = word.partition(":")
     if model and (nearest := did_you_mean(prefix, [EMBEDDED, *providers, "blind", "moves"])):
         return nearest
@@ -109,4 +136,6 @@ def _guess(prefix: str, model: str, providers: dict[str, Provider]) -> str:
         )
     if f"blind/{word.lower()}" in _BASELINES:
         return f" Did you mean 'blind/{word.lower()}'?"
+    if model and hf_names.is_repository(f"{prefix}/{model}"):
+        return f" Did you mean '{HF}/{prefix}/{model}'?"
     return "" if model else did_you_mean(word, [EMBEDDED, *providers])

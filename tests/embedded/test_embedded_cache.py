@@ -1,15 +1,12 @@
 """The cache, against a stand-in for the Hub on 127.0.0.1."""
 
 import errno
-import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
 
 import huggingface_hub.constants
 import pytest
@@ -18,6 +15,7 @@ from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Notice, Working
 from mario_llm.models.embedded.cache import converted_folder
 from mario_llm.models.embedded.weights import Weights
+from tests.support.hub import serve_hub
 
 REPO, FILE, CONTENT = "tests/tiny", "model.safetensors", b"weights" * 1000
 BUILDS_UNTIL_KILLED = f"""
@@ -33,38 +31,11 @@ converted_folder({REPO!r}, [{FILE!r}], 1, build, 1)
 """
 
 
-class HubHandler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.send_response(200)
-        self.send_header("X-Repo-Commit", "a" * 40)
-        self.send_header("ETag", hashlib.sha256(CONTENT).hexdigest())
-        self.send_header("Content-Length", str(len(CONTENT)))
-        self.end_headers()
-
-    def do_GET(self):
-        self.server.downloads += self.path.endswith(FILE)
-        self.do_HEAD()
-        self.wfile.write(CONTENT)
-
-    def log_message(self, *arguments):
-        """Keeps the tests' output clean."""
-
-
 @pytest.fixture(autouse=True)
 def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("MARIO_LLM_CACHE", str(tmp_path))
-    with ThreadingTCPServer(("127.0.0.1", 0), HubHandler) as server:
-        server.downloads = 0
-        server.address = f"http://127.0.0.1:{server.server_address[1]}"
-        template = server.address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", server.address)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-        assert huggingface_hub.hf_hub_url(REPO, FILE).startswith(server.address)
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+    with serve_hub(monkeypatch, {f"{REPO}/{FILE}": CONTENT}) as server:
         yield server
-        server.shutdown()
 
 
 def shout(sources, folder, report):

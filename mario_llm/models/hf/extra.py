@@ -1,0 +1,30 @@
+"""The packages of the `hf` extra, and how to get them."""
+
+import sys
+from importlib.util import find_spec
+
+from mario_llm.base.errors import UsageError
+
+# By their own names: mario-llm is not on PyPI, so `pip install mario-llm[hf]` would fetch a stranger's code.
+REQUIREMENTS = (
+    "accelerate>=1.1",
+    "num2words>=0.5",
+    "torch>=2.8",
+    "torchvision>=0.23",
+    "transformers>=5.15,<6",
+)
+
+
+def require_extra() -> None:
+    names = (requirement.partition(">")[0] for requirement in REQUIREMENTS)
+    if missing := [name for name in names if find_spec(name) is None]:
+        raise UsageError(
+            f"hf/ models need the hf extra, and {missing[0]} is missing. Run:\n{install_command()}"
+        )
+
+
+def install_command() -> str:
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    # An environment that uv made has no pip.
+    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return " ".join([installer, *(f'"{requirement}"' for requirement in REQUIREMENTS)])
