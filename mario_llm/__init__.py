@@ -28,8 +28,10 @@ if TYPE_CHECKING:
     from mario_llm.bench.events import Tally
     from mario_llm.game.events import Frame, Learned, Moved, Started
     from mario_llm.game.learning.corrections import Correction, Pause
+    from mario_llm.game.own_player import Observation
     from mario_llm.game.result import PlayResult
     from mario_llm.models.catalog import ProviderInfo, list_models
+    from mario_llm.notebook.session import Notebook
 
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
@@ -54,8 +56,10 @@ _HOMES = {
     "bench.events": ("Tally",),
     "game.events": ("Frame", "Learned", "Moved", "Started"),
     "game.learning.corrections": ("Correction", "Pause"),
+    "game.own_player": ("Observation",),
     "game.result": ("PlayResult",),
     "models.catalog": ("ProviderInfo", "list_models"),
+    "notebook.session": ("Notebook",),
 }
 
 __all__ = [
@@ -69,7 +73,9 @@ __all__ = [
     "MarioError",
     "Moved",
     "Note",
+    "Notebook",
     "Notice",
+    "Observation",
     "Pause",
     "PlayResult",
     "ProviderInfo",

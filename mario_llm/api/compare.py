@@ -7,7 +7,7 @@ from typing import Any
 
 from mario_llm.api.comparison import CompareResult, NothingAnswered, conduct, unplayed
 from mario_llm.api.paths import PathLike, as_path, optional_path
-from mario_llm.api.resume import listed
+from mario_llm.api.resume import listed, listed_models
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Listener, Notice, ignore
 from mario_llm.bench.estimate import Estimate, estimate, missing_keys
@@ -16,13 +16,14 @@ from mario_llm.bench.layout import Comparison
 from mario_llm.bench.machine import Machine, Venue
 from mario_llm.bench.plan import draft_comparison
 from mario_llm.bench.wishes import ArmWish, Wishes, read_wishes
+from mario_llm.game.own_player import UserPlayer, UserPlayers, name_players, require_players
 from mario_llm.store.run import RunWriter, check_out
 
 
 def compare(
     file: PathLike | None = None,
     *,
-    model: str | Sequence[str] | None = None,
+    model: str | UserPlayer | Sequence[str | UserPlayer] | None = None,
     stage: str | Sequence[str] | None = None,
     episodes: int | None = None,
     jobs: int | None = None,
@@ -55,6 +56,7 @@ def compare(
 ) -> CompareResult | Estimate:
     """Compare models, as `mario-llm compare` does. The arguments are its flags; None leaves one to the file.
 
+    `model` may hold your own players, as in `play`.
     With `dry_run` it returns an `Estimate`. Bad input raises `UsageError` before any call.
     """
     flags: dict[str, Any] = dict(locals()) | {"stages": listed(stage) or None, "limits": limit}
@@ -62,7 +64,8 @@ def compare(
     for name in ("prompts", "examples", "memory"):
         if not isinstance(flags[name], bool | None):
             flags[name] = str(as_path(flags[name]))
-    wishes = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in listed(model)))
+    specs, players = name_players(listed_models(model))
+    wishes = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in specs))
     if file is not None:
         wishes = read_wishes(as_path(file)).under(wishes)
         if not wishes.arms:
@@ -70,12 +73,13 @@ def compare(
     out_path, on_event = optional_path(out), _without_repeats(on_event)
     check_out(out_path)
     draft = draft_comparison(wishes, on_event)
+    require_players((arm.settings.model for arm in draft.comparison.arms), players)
     foreseen = estimate(draft.comparison, draft.inputs)
     if dry_run:
         return replace(
             foreseen, warnings=(*foreseen.warnings, *(() if scheduler else missing_keys(draft.comparison)))
         )
-    with _venue(scheduler) as venue:
+    with _venue(scheduler, players) as venue:
         venue.check([arm.settings for arm in draft.comparison.arms], on_event)
         for warning in foreseen.warnings:
             on_event(Notice(warning))
@@ -93,18 +97,22 @@ def resume_comparison(
     run: RunWriter,
     grid_changes: dict[str, Any],
     arm_changes: dict[str, Any],
-    models: Sequence[str],
+    models: Sequence[str | UserPlayer],
     addresses: Sequence[str],
     scheduler: str | None,
     wants_video: bool,
     on_event: Listener,
 ) -> CompareResult:
     on_event, before = _without_repeats(on_event), Comparison.of(run)
-    draft = draft_extension(run, grid_changes, arm_changes, models, addresses, on_event)
+    specs, players = name_players(models)
+    returning = players.keys() & {arm.settings.model for arm in before.arms}
+    added = [spec for spec in specs if spec not in returning]
+    draft = draft_extension(run, grid_changes, arm_changes, added, addresses, on_event)
     arms = {slot.arm.folder: slot.arm.settings for slot in unplayed(run, draft.comparison)}
-    with _venue(scheduler if arms else None) as venue:
+    require_players((settings.model for settings in arms.values()), players, run.path)
+    with _venue(scheduler if arms else None, players) as venue:
         venue.check(list(arms.values()), on_event)
-        changes = grid_changes | ({"models": list(models)} if models else {})
+        changes = grid_changes | ({"models": added} if added else {})
         for old, new in zip(before.arms, draft.comparison.arms, strict=False):
             changes |= {name: value for name, value in new.settings if value != getattr(old.settings, name)}
         if changes:
@@ -114,16 +122,16 @@ def resume_comparison(
         return conduct(run, venue, on_event, wants_video=wants_video)
 
 
-def _venue(scheduler: str | None) -> closing[Venue]:
+def _venue(scheduler: str | None, players: UserPlayers) -> closing[Venue]:
     if scheduler is None:
-        return closing(Machine())
+        return closing(Machine(players))
     try:
         from mario_llm.bench.cluster import Cluster
     except ImportError as error:
         raise UsageError(
             "--scheduler needs Dask. Install it with `pip install 'mario-llm[cluster]'`."
         ) from error
-    return closing(Cluster(scheduler))
+    return closing(Cluster(scheduler, players))
 
 
 def _without_repeats(on_event: Listener) -> Listener:

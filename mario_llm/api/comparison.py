@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mario_llm.api.play import Interrupted
+from mario_llm.base.display import Displayable
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
 from mario_llm.base.text import counted
 from mario_llm.bench.episodes import finished_result
 from mario_llm.bench.estimate import call_price_usd, is_paid
 from mario_llm.bench.inputs import Inputs
-from mario_llm.bench.layout import Comparison, Slot
+from mario_llm.bench.layout import CONTENDERS, Comparison, Slot
 from mario_llm.bench.machine import Venue
 from mario_llm.bench.schedule import Schedule
 from mario_llm.bench.summary import Summary, summarise
@@ -27,7 +28,7 @@ class NothingAnswered(UsageError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareResult(Summary):
+class CompareResult(Summary, Displayable):
     outcome: Outcome
     """`refused` says that an arm's key, model or address is wrong."""
     message: str = ""
@@ -74,7 +75,7 @@ def conduct(
         on_event(
             Notice(f"Playing {counted(len(slots), 'episode')} of {counted(len(arms), 'arm')}, in {run.path}")
         )
-    models = [arm for arm in arms.values() if arm.role == "model"]
+    models = [arm for arm in arms.values() if arm.role in CONTENDERS]
 
     def is_hopeless() -> bool:
         halted = all(supervisor.status(arm).kind == "error" for arm in models)

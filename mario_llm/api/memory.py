@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mario_llm.api.paths import PathLike, as_path
+from mario_llm.base.display import Displayable, DisplayableList
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.base.files import write_json
@@ -22,7 +23,7 @@ from mario_llm.store.run import Run
 
 
 @dataclass(frozen=True, kw_only=True)
-class Note:
+class Note(Displayable):
     """One record of a memory."""
 
     id: int
@@ -70,7 +71,7 @@ def correct(
 def memory_list(memory: PathLike, *, superseded: bool = False) -> list[Note]:
     """The notes in force, oldest first; with `superseded`, also those that newer ones hide."""
     with _open(memory) as store:
-        return [_note(record) for record in store.records(owner=OWNER, with_superseded=superseded)]
+        return DisplayableList(map(_note, store.records(owner=OWNER, with_superseded=superseded)))
 
 
 def memory_recall(text: str, *, memory: PathLike, on_event: Listener = ignore) -> list[Note]:
@@ -81,13 +82,13 @@ def memory_recall(text: str, *, memory: PathLike, on_event: Listener = ignore) -
         )
     with _open(memory, on_event) as store:
         scores = {found.id: found.scores for found in Recall(store).for_description(text)}
-        return [replace(_note(record), scores=scores[record.id]) for record in store.get_many(scores)]
+        return DisplayableList(replace(_note(it), scores=scores[it.id]) for it in store.get_many(scores))
 
 
 def memory_forget(id: int, *, memory: PathLike) -> list[Note]:
     """Erase a note. Returns the older ones that it had superseded, which are now back in force."""
     with _open(memory) as store:
-        return [_note(record) for record in store.get_many(store.forget(_new_operation(), id))]
+        return DisplayableList(map(_note, store.get_many(store.forget(_new_operation(), id))))
 
 
 def memory_export(memory: PathLike, *, out: PathLike | None = None) -> dict[str, Any]:
@@ -112,7 +113,7 @@ def memory_import(file: PathLike, *, memory: PathLike, on_event: Listener = igno
         now = store.counter(CLOCK)
         drafts = [replace(draft, created=now) for _, draft in notes]
         added = store.add_many(_new_operation(), drafts, known_as=[file_id for file_id, _ in notes])
-        return [_note(record) for record in store.get_many(dict.fromkeys(item.id for item in added))]
+        return DisplayableList(map(_note, store.get_many(dict.fromkeys(item.id for item in added))))
 
 
 def _open(memory: PathLike, on_event: Listener = ignore, create: bool = False) -> MemoryStore:

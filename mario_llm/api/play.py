@@ -1,6 +1,7 @@
 """`play`, and `resume` of a play."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.game.learning.corrections import Coach
+from mario_llm.game.own_player import PlayerFailed, UserPlayer, name_players, require_players
 from mario_llm.game.plan import make_plan
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
@@ -28,11 +30,20 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(f"Interrupted. Resume {result.run} to go on.")
         self.result = result
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback."""
+        own = ", model=YOUR_PLAYER" if _has_own_player(self.result) else ""
+        return [f"Stopped, and saved. To go on: mario_llm.resume({str(self.result.run)!r}{own})"]
+
+
+def _has_own_player(result: object) -> bool:
+    return any("own player" in getattr(it, "labels", ()) for it in getattr(result, "arms", [result]))
+
 
 def play(
     stage: str = "1-1",
     *,
-    model: str = "local",
+    model: str | UserPlayer = "local",
     base_url: str | None = None,
     protocol: str = "precise",
     prompt_style: str | None = None,
@@ -60,11 +71,14 @@ def play(
 ) -> PlayResult:
     """Play a stage, as `mario-llm play` does. The arguments are its flags.
 
+    `model` may also be your own player: a function of an `Observation`, or a class or instance with __call__.
     `coach` is called after each failure, and after any step once `pause` is set. `on_event` is told of
     the run's progress, and with `watch` gets each frame. Bad input raises `UsageError` before any call.
     """
     if coach is not None and not callable(coach):
         raise UsageError("`coach` takes a function from a Pause to a Correction or None.")
+    (spec,), players = name_players([model])
+    require_players([spec], players)
     out_path = optional_path(out)
     check_out(out_path)
     plan = make_plan(
@@ -72,7 +86,7 @@ def play(
         optional_path(examples),
         on_event,
         stage=stage,
-        model=model,
+        model=spec,
         base_url=base_url,
         protocol=protocol,
         prompt_style=prompt_style,
@@ -93,15 +107,27 @@ def play(
     )
     opened = _open_model(plan.settings, on_event)
     with plan.create_run(out_path) as run:
-        return _play(run, opened, Audience(on_event, watch, coach, pause), plan.settings.video)
+        return _play(
+            run, opened, Audience(on_event, watch, coach, pause), plan.settings.video, players.get(spec)
+        )
 
 
-def resume_play(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_video: bool) -> PlayResult:
+def resume_play(
+    run: RunWriter,
+    changes: dict[str, Any],
+    models: Sequence[str | UserPlayer],
+    audience: Audience,
+    wants_video: bool,
+) -> PlayResult:
     settings = PlaySettings.checked(**PlaySettings.of(run).model_dump() | changes)
+    if models and not settings.is_own:
+        raise UsageError(f"--model is for a comparison, and {run.path} is not one.")
+    _, players = name_players(models)
     wants_video = wants_video and settings.video
     result = stored_result(run)
     if result is not None and is_finished(result, settings):
         return _with_video(run, result, audience.on_event) if wants_video else result
+    require_players([settings.model], players, run.path)
     if "base_url" not in changes:
         refuse_unconfirmed_address(settings, run.path)
     opened = _open_model(settings, audience.on_event)
@@ -109,7 +135,7 @@ def resume_play(run: RunWriter, changes: dict[str, Any], audience: Audience, wan
         log = run.journal("changes")
         log.append(f"change/{len(log) + 1}", {"after_step": len(run.journal("steps")), **changes})
     run.update_manifest(settings=settings.model_dump())
-    return _play(run, opened, audience, wants_video)
+    return _play(run, opened, audience, wants_video, players.get(settings.model))
 
 
 def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
@@ -118,9 +144,15 @@ def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
     return open_model(settings.model, settings.model_options, on_event, needs_vision=True)
 
 
-def _play(run: RunWriter, model: Model | None, audience: Audience, wants_video: bool) -> PlayResult:
+def _play(
+    run: RunWriter, model: Model | None, audience: Audience, wants_video: bool, own: UserPlayer | None
+) -> PlayResult:
     try:
-        result = Runner(run, model, audience).play()
+        result = Runner(run, model, audience, own=own).play()
+    except PlayerFailed as error:
+        if not run.is_blank():
+            error.add_note(f"Mend it, and go on with mario_llm.resume({str(run.path)!r}, model=...).")
+        raise
     finally:
         # An embedded model's memory is better spent on the video.
         if isinstance(model, InProcess):

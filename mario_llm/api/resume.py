@@ -1,7 +1,7 @@
 """`resume`, of any kind of run."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from mario_llm.api.play import resume_play
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.game.learning.corrections import Coach
+from mario_llm.game.own_player import UserPlayer
 from mario_llm.game.result import PlayResult
 from mario_llm.game.runner import Audience
 from mario_llm.store.run import Run, reopen_run
@@ -27,7 +28,7 @@ def resume(
     timeout: float | None = None,
     base_url: str | Sequence[str] | None = None,
     episodes: int | None = None,
-    model: str | Sequence[str] | None = None,
+    model: str | UserPlayer | Sequence[str | UserPlayer] | None = None,
     jobs: int | None = None,
     limit: Mapping[str, int] | None = None,
     scheduler: str | None = None,
@@ -41,10 +42,11 @@ def resume(
     """Go on with a run, the latest unless one is named. No logged call is made again.
 
     `episodes` (the new total), `model`, `jobs`, `limit` and `scheduler` are for a comparison.
+    A run of your own player needs that player again, as `model`.
     """
     totals = _given(max_decisions=max_decisions, max_cost=max_cost)
     for_each_call = _given(max_tokens=max_tokens, timeout=timeout)
-    addresses, models, wants_video = listed(base_url), listed(model), video and not no_video
+    addresses, models, wants_video = listed(base_url), listed_models(model), video and not no_video
     path = Run.latest().path if run is None else as_path(run)
     _refuse_episode(path)
     with reopen_run(path) as writer:
@@ -55,14 +57,12 @@ def resume(
             return resume_comparison(
                 writer, grid, for_each_call, models, addresses, scheduler, wants_video, on_event
             )
-        for flag in _given(
-            episodes=episodes, model=model or None, jobs=jobs, limit=limit, scheduler=scheduler
-        ):
+        for flag in _given(episodes=episodes, jobs=jobs, limit=limit, scheduler=scheduler):
             raise UsageError(f"--{flag} is for a comparison, and {writer.path} is not one.")
         if len(addresses) > 1:
             raise UsageError("A play has one address. Give --base-url once.")
         changes = totals | for_each_call | _given(base_url=addresses[0] if addresses else None)
-        return resume_play(writer, changes, Audience(on_event, watch, coach, pause), wants_video)
+        return resume_play(writer, changes, models, Audience(on_event, watch, coach, pause), wants_video)
 
 
 def _refuse_episode(path: Path) -> None:
@@ -74,6 +74,12 @@ def _refuse_episode(path: Path) -> None:
 
 def listed(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
+
+
+def listed_models(given: str | UserPlayer | Sequence[str | UserPlayer] | None) -> list[str | UserPlayer]:
+    if isinstance(given, str) or callable(given) or not isinstance(given, Iterable | None):
+        return [given]
+    return list(given or ())
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 from distributed import Client, Queue
 
 from mario_llm.base.errors import UsageError
@@ -19,8 +20,10 @@ from mario_llm.bench import worker
 from mario_llm.bench.layout import MAX_JOBS
 from mario_llm.bench.link import GRACE_SECONDS, Link
 from mario_llm.bench.mirror import Mirror, apply
+from mario_llm.game.own_player import UserPlayer, UserPlayers
 from mario_llm.game.plan import package_versions
 from mario_llm.game.settings import PlaySettings
+from mario_llm.store.run import Run
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 30
@@ -31,7 +34,8 @@ _SILENCE_SECONDS = 15
 class Cluster:
     cores = None
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, players: UserPlayers) -> None:
+        self._players = {spec: _pickled(spec, player) for spec, player in players.items()}
         shown = one_line(address, 100)
         try:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -49,7 +53,9 @@ class Cluster:
 
     def check(self, arms: Sequence[PlaySettings], on_event: Listener) -> None:
         """Keys never leave a machine: each worker needs its own."""
-        problems = self._client.run(worker.find_problem, list(arms), package_versions(), on_error="return")
+        problems = self._client.run(
+            worker.find_problem, list(arms), package_versions(), self._players, on_error="return"
+        )
         for address, problem in problems.items():
             if isinstance(problem, ImportError):
                 problem = "It lacks mario-llm. Install mario-llm[cluster] there."
@@ -58,10 +64,12 @@ class Cluster:
 
     def play(self, path: Path, link: Link) -> str:
         channel = f"mario-llm-{uuid.uuid4().hex}"
+        spec = PlaySettings.of(Run(path)).model
+        players = {spec: self._players[spec]} if spec in self._players else {}
         try:
             queues: dict[str, Any] = {channel: Queue(channel, self._client)}
             task = self._client.submit(
-                worker.play_episode, channel, package_versions(), key=channel, pure=False
+                worker.play_episode, channel, package_versions(), players, key=channel, pure=False
             )
             with _ticking(queues[channel]):
                 problem = self._serve(queues, task, path, link)
@@ -105,6 +113,17 @@ class Cluster:
             if self._client.status == "running":
                 self._client.run(worker.release_models, on_error="ignore")
         self._client.close()
+
+
+def _pickled(spec: str, player: UserPlayer) -> bytes:
+    """cloudpickle, which Dask brings, also carries what is defined in a notebook or a script."""
+    try:
+        return bytes(cloudpickle.dumps(player))
+    except Exception as error:
+        raise UsageError(
+            f"Your player {spec} can't be sent to the workers ({one_line(str(error), 200)}). "
+            "Pass a class that opens what it needs in __init__."
+        ) from error
 
 
 @contextmanager

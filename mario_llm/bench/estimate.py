@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from mario_llm.base.display import Displayable
 from mario_llm.base.errors import UsageError, did_you_mean
 from mario_llm.bench.inputs import Inputs
 from mario_llm.bench.layout import Arm, Comparison, Grid
@@ -43,7 +44,7 @@ class ArmEstimate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Estimate:
+class Estimate(Displayable):
     """Likely figures, and those if every attempt went all the way to the flag or the decision limit."""
 
     arms: tuple[ArmEstimate, ...]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from mario_llm.base.errors import UsageError, bad_flag, first_problem
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
-from mario_llm.game.settings import SCORING_VERSION, PlaySettings
+from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
 from mario_llm.models.specs import runs_here
 from mario_llm.store.run import Run
@@ -21,7 +21,8 @@ MAX_ARMS = 64
 MAX_EPISODES = 1000
 MAX_JOBS = 256
 
-type Role = Literal["model", "control", "baseline"]
+type Role = Literal["model", "own", "control", "baseline"]
+CONTENDERS = ("model", "own")
 
 
 class _Record(BaseModel):
@@ -73,7 +74,7 @@ class Arm(_Record):
 
 
 def is_remote(spec: str) -> bool:
-    return not (runs_here(spec) or spec.startswith(("blind/", "moves/")))
+    return not (runs_here(spec) or spec.startswith(NO_MODEL_PREFIXES))
 
 
 class Grid(_Record):

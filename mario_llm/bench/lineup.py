@@ -14,6 +14,7 @@ from mario_llm.game.plan import UNTIL_CLEAR_DECISIONS
 from mario_llm.game.settings import PlaySettings
 
 _MAX_NAME_CHARACTERS = 120
+_ROLES: dict[str, Role] = {"blind": "baseline", "own": "own"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Lineup:
         baselines = self._missing_baselines(entrants)
         everyone: list[Arm | Entrant] = [*self.arms, *entrants, *baselines]
         for entrant in entrants:
-            role: Role = "baseline" if entrant.settings.model.startswith("blind/") else "model"
+            role = _ROLES.get(entrant.settings.model.partition("/")[0], "model")
             arm = self._add(entrant, entrant.name or _name(entrant, everyone), role, chosen=True)
             for what, control in self._controls(entrant, everyone).items():
                 stem = arm.name if entrant.name or control.settings.blank else _name(control, everyone)
@@ -69,7 +70,7 @@ class Lineup:
 
     def _controls(self, entrant: Entrant, everyone: Sequence[Arm | Entrant]) -> dict[str, Entrant]:
         settings, controls = entrant.settings, {}
-        if self._grid.blank_control and settings.uses_model:
+        if self._grid.blank_control and settings.sees:
             controls["blank picture"] = replace(entrant, settings=settings.model_copy(update={"blank": True}))
         if self._grid.memory_control and settings.memory and not settings.until_clear:
             forgetful = settings.model_copy(update={"memory": None})

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from mario_llm.base.events import Event, Listener, Notice, Working, ignore
 from mario_llm.bench.consoles import Consoles
 from mario_llm.bench.layout import is_remote
 from mario_llm.bench.link import Abandonable, Link, LinkGate, stop_if_interrupted
+from mario_llm.game.own_player import UserPlayer, UserPlayers
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.settings import PlaySettings
 from mario_llm.memory.embedding import SentenceEmbedder
@@ -46,7 +47,9 @@ class Machine:
 
     default_jobs = 1
 
-    def __init__(self) -> None:
+    def __init__(self, players: UserPlayers | None = None) -> None:
+        self._players = players or {}
+        self._players_in_use: dict[str, threading.Lock] = {}
         self.cores = os.process_cpu_count() or 1
         self._remote: dict[_Key, Model] = {}
         self._loaded: tuple[_Key, Model] | None = None
@@ -62,7 +65,9 @@ class Machine:
             if is_remote(settings.model):
                 self._remote_model(settings)
 
-    def play(self, path: Path, link: Link) -> str:
+    def play(self, path: Path, link: Link, players: UserPlayers | None = None) -> str:
+        """A worker's `players` come with each episode."""
+
         def on_event(event: Event) -> None:
             if isinstance(event, Notice | Working):
                 link.tell(event)
@@ -71,8 +76,11 @@ class Machine:
         self._thread.listener = on_event
         audience = Audience(on_event, after_step=lambda: stop_if_interrupted(link))
         try:
-            with reopen_run(path) as run, self._model(PlaySettings.of(run), link) as model:
-                Runner(run, model, audience, LinkGate(link), self._embedder, self._consoles.borrow).play()
+            with reopen_run(path) as run:
+                settings, games = PlaySettings.of(run), self._consoles.borrow
+                own = (players or self._players).get(settings.model)
+                with self._model(settings, link) as model, self._sole_use(settings.model, own):
+                    Runner(run, model, audience, LinkGate(link), self._embedder, games, own).play()
         except UsageError as error:
             return str(error)
         except KeyboardInterrupt:
@@ -101,6 +109,12 @@ class Machine:
                     self._unload()
                     self._loaded = key, open_model(*key, self._tell, needs_vision=True)
                 yield self._loaded[1]
+
+    def _sole_use(self, spec: str, own: UserPlayer | None) -> AbstractContextManager[object]:
+        """A function or an instance may keep state, so it plays one episode at a time."""
+        if own is None or isinstance(own, type):
+            return nullcontext()
+        return self._players_in_use.setdefault(spec, threading.Lock())
 
     def _remote_model(self, settings: PlaySettings) -> Model:
         key = settings.model, settings.model_options

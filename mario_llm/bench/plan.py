@@ -19,7 +19,7 @@ from mario_llm.bench.wishes import ArmWish, Wishes
 from mario_llm.game.examples import pick_examples
 from mario_llm.game.plan import canonical_player, make_plan, package_versions
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.settings import SCORING_VERSION, PlaySettings
+from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings
 from mario_llm.memory.store import MemoryStore
 from mario_llm.models.endpoint import find_endpoint
 from mario_llm.models.providers import load_providers
@@ -123,8 +123,8 @@ def make_entrant(
 ) -> Entrant:
     """With `stored`, the files that the options name are taken from there."""
     spec = canonical_player(options["model"])
-    if spec.startswith(("blind/", "moves/")):
-        kept = (*_RULES, "base_url", *(("memory",) if spec.startswith("blind/") else ()))
+    if spec.startswith(NO_MODEL_PREFIXES):
+        kept = (*_RULES, "base_url", *(() if spec.startswith("moves/") else ("memory",)))
         options = {name: value for name, value in options.items() if name in kept}
     given = {name: value for name, value in options.items() if name not in ("name", *_NAMED_FILES)}
     if options.get("memory"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from mario_llm.base.text import counted
 from mario_llm.bench.episodes import EpisodeSummary, read_episode
 from mario_llm.bench.figures import Figures, Measure, figures_of, learning_curve, measure_of, scores_of
-from mario_llm.bench.layout import Arm, Comparison, Role
+from mario_llm.bench.layout import CONTENDERS, Arm, Comparison, Role
 from mario_llm.bench.statistics import MIN_EPISODES, Interval, Mean, episodes_needed
 from mario_llm.bench.verdicts import Difference, find_differences, rival_pairs, standing_of
 from mario_llm.store.run import Run
@@ -140,7 +140,7 @@ def grid_warnings(comparison: Comparison) -> Iterator[str]:
     """What is known before any episode is played."""
     grid, arms = comparison.settings, comparison.arms
     measure, judged = measure_of(grid.stages)
-    models, controls = (sum(arm.role == role for arm in arms) for role in ("model", "control"))
+    models, controls = (sum(arm.role in roles for arm in arms) for roles in (CONTENDERS, ("control",)))
     needed = episodes_needed(len(judged), max(len(rival_pairs(arms)), models, controls))
     if grid.episodes < needed:
         cause = f"any difference: with fewer than {MIN_EPISODES} episodes there is no ranking"

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Notice
 from mario_llm.bench.layout import Arm
+from mario_llm.bench.ledger import LEDGER, paid_calls
 from mario_llm.bench.link import Order
 from mario_llm.models.budget import Budget, BudgetReached, Hold
 from mario_llm.models.types import REFUSALS
@@ -30,26 +30,16 @@ class Supervisor:
         self.refusals: dict[str, str] = {}
         """By folder, for arms that can't work as they are set up."""
         self._guesses_usd = guesses_usd
-        self._ledger = run.journal("spending")
+        self._ledger = run.journal(LEDGER)
         self._halts: dict[object, Order] = {}
         self._failures: Counter[str] = Counter()
         self._said: set[str] = set()
         self._lock = threading.RLock()
-        self._read_ledger()
-
-    def _read_ledger(self) -> None:
-        unsettled: dict[str, float] = {}
-        try:
-            for entry in self._ledger:
-                if "settles" not in entry:
-                    unsettled[entry["id"]] = float(entry["expected_usd"])
-                    continue
-                del unsettled[entry["settles"]]
-                if entry["cost_usd"] is not None:
-                    self.budget.charge(float(entry["cost_usd"]), entry["arm"])
-        except (KeyError, TypeError, ValueError) as error:
-            raise UsageError(f"{self._ledger.path} is damaged. Restore it from a copy.") from error
-        self.budget.write_off(sum(unsettled.values()))
+        for call in paid_calls(run):
+            if call.is_lost:
+                self.budget.write_off(call.usd)
+            else:
+                self.budget.charge(call.usd, call.arm)
 
     def status(self, arm: Arm) -> Order:
         if self.interrupted:

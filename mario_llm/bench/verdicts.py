@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mario_llm.bench.layout import Arm
+from mario_llm.bench.layout import CONTENDERS, Arm
 from mario_llm.bench.statistics import ALPHA, MIN_EPISODES, Mean, Scores, difference_of, holm, permutation_p
 
 type Question = Literal["models", "blind", "control"]
@@ -64,7 +64,7 @@ def find_differences(arms: Sequence[Arm], scores: Mapping[str, Scores]) -> list[
     blind = [
         _against_blind(arm.name, names, scores)
         for arm in arms
-        if arm.role == "model" and (names := _baselines_of(arm, arms)) and played >= {arm.name, *names}
+        if arm.role in CONTENDERS and (names := _baselines_of(arm, arms)) and played >= {arm.name, *names}
     ]
     controls = [
         _test("control", arm.control_of, arm.name, scores)
@@ -117,7 +117,7 @@ def standing_of(arm: Arm, arms: Sequence[Arm], scores: Scores, differences: Sequ
     own = [test for test in differences if arm.name in (test.first, test.second)]
     rivals = [test for test in own if test.question == "models" and test.p is not None]
     rank = 1 + sum(test.better not in (None, arm.name) for test in rivals) if rivals else None
-    said = [] if arm.role == "model" else ["blind baseline" if arm.role == "baseline" else "control"]
+    said = [] if arm.role in CONTENDERS else ["blind baseline" if arm.role == "baseline" else "control"]
     if arm.chosen and not _is_enough(scores):
         said.append(f"{TOO_FEW} to rank")
     if alike := [t.second if t.first == arm.name else t.first for t in rivals if t.better is None]:

@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ from distributed import Queue, get_client, get_worker
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, ignore
+from mario_llm.base.text import one_line
 from mario_llm.bench.link import Order, Stopped
 from mario_llm.bench.machine import Machine
 from mario_llm.bench.mirror import Mirror, apply
+from mario_llm.game.own_player import UserPlayers
 from mario_llm.game.plan import package_versions
 from mario_llm.game.settings import PlaySettings
 
@@ -23,23 +25,33 @@ CLIENT_TIMEOUT_SECONDS = 30
 _MACHINE = Machine()
 
 
-def find_problem(arms: Sequence[PlaySettings], versions: dict[str, str]) -> str:
+def find_problem(arms: Sequence[PlaySettings], versions: dict[str, str], players: Mapping[str, bytes]) -> str:
     """Why this worker can't play these arms as the client would, or nothing."""
     for package, version in package_versions().items():
         if versions.get(package) != version:
             return f"It has {package} {version}, and this machine {versions.get(package)}. Install the same."
     try:
         _MACHINE.check(arms, ignore)
+        _unpickled(players)
     except UsageError as error:
         return str(error)
     return ""
+
+
+def _unpickled(players: Mapping[str, bytes]) -> UserPlayers:
+    try:
+        return {spec: pickle.loads(pickled) for spec, pickled in players.items()}
+    except Exception as error:
+        raise UsageError(
+            f"It can't load your player ({one_line(str(error), 200)}). Install what that imports there."
+        ) from error
 
 
 def release_models() -> None:
     _MACHINE.close()
 
 
-def play_episode(channel: str, versions: dict[str, str]) -> None:
+def play_episode(channel: str, versions: dict[str, str], players: Mapping[str, bytes]) -> None:
     """Dask runs this again if a worker is lost, so the directory is asked for and is not an argument."""
     with (
         tempfile.TemporaryDirectory(dir=get_worker().local_directory) as scratch,
@@ -47,7 +59,8 @@ def play_episode(channel: str, versions: dict[str, str]) -> None:
     ):
         link = _QueueLink(channel, Path(scratch))
         link.fetch()
-        link.finish(find_problem((), versions) or _MACHINE.play(Path(scratch), link))
+        problem = find_problem((), versions, players)
+        link.finish(problem or _MACHINE.play(Path(scratch), link, _unpickled(players)))
 
 
 class _QueueLink:

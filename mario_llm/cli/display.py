@@ -12,11 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from mario_llm.base.events import Event, Notice, Working
-from mario_llm.base.text import counted, one_line
-from mario_llm.cli.output import dollars
+from mario_llm.base.text import counted, dollars, one_line
 from mario_llm.cli.picture import Picture
 from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.events import Frame, Learned, Moved, Started
+from mario_llm.report.wording import move, reach, why
 
 if TYPE_CHECKING:
     from mario_llm.game.emulator import Screen
@@ -97,13 +97,11 @@ class Display:
         is_due = time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_PLAIN_LINES
         if not self._is_live and is_due:
             self._last_line_at = time.monotonic()
-            self.say(
-                f"{moved.step}. [{_reach(moved)}, {dollars(moved.cost_usd)}] {_move(moved)}: {_why(moved)}"
-            )
+            self.say(f"{moved.step}. [{reach(moved)}, {dollars(moved.cost_usd)}] {move(moved)}: {why(moved)}")
         if moved.ending:
             ending = moved.ending.replace("_", " ")
             style = "green" if moved.ending == "cleared" else "red"
-            self.say(f"Attempt {moved.attempt}, step {moved.step}: {ending} at {_reach(moved)}.", style)
+            self.say(f"Attempt {moved.attempt}, step {moved.step}: {ending} at {reach(moved)}.", style)
 
     def _show_frame(self, screen: "Screen") -> None:
         """Holds the emulator to the game's own speed."""
@@ -122,12 +120,12 @@ class Display:
         counts = f"attempt {moved.attempt}, step {moved.step}, {counted(moved.calls, 'call')}"
         return Group(
             *rows,
-            _line(_reach(moved)) if moved.progress is None else _bar("Progress", moved.progress),
+            _line(reach(moved)) if moved.progress is None else _bar("Progress", moved.progress),
             _line(f"{counts}, {dollars(moved.cost_usd)}", "dim"),
             _line(f"Sees:    {moved.explanation}" if moved.explanation else ""),
             _line(f"Recalls: {moved.recalled[0]}" if moved.recalled else "", "cyan"),
-            _line(f"Reason:  {_why(moved)}"),
-            _line(f"Presses: {_move(moved)}", "bold"),
+            _line(f"Reason:  {why(moved)}"),
+            _line(f"Presses: {move(moved)}", "bold"),
         )
 
 
@@ -143,15 +141,3 @@ def _bar(label: str, percent: float) -> Table:
 
 def _tenth(working: Working) -> int:
     return int(10 * working.done / working.total) if working.total else 10
-
-
-def _reach(moved: Moved) -> str:
-    return f"x={moved.x}" if moved.progress is None else f"{moved.progress:g}%"
-
-
-def _move(moved: Moved) -> str:
-    return f"{moved.action} for {moved.frames} frames"
-
-
-def _why(moved: Moved) -> str:
-    return f"no valid reply ({moved.invalid})" if moved.invalid else one_line(moved.reason, 300) or "-"

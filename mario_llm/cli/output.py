@@ -6,6 +6,8 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+from mario_llm.base.text import dollars as dollars
+
 
 @dataclass
 class _Mode:
@@ -24,12 +26,6 @@ def write(text: str) -> None:
     if text:
         sys.stdout.write(f"{text}\n")
         sys.stdout.flush()
-
-
-def dollars(cost_usd: float | None) -> str:
-    if cost_usd is None:
-        return "cost unknown"
-    return f"${cost_usd:.2f}" if cost_usd >= 0.1 or not cost_usd else f"${cost_usd:.4f}"
 
 
 def higher_cap(spent_usd: float | None) -> str:

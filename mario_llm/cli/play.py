@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import mario_llm
-from mario_llm.base.text import counted, one_line
+from mario_llm.base.errors import UsageError
+from mario_llm.base.text import one_line
 from mario_llm.cli import options, output
 from mario_llm.cli.options import flag
+from mario_llm.report import wording
 
 if TYPE_CHECKING:
     from mario_llm.game.result import PlayResult
@@ -18,7 +20,9 @@ _EXIT_CODES = {"budget": 1, "error": 1, "interrupted": 130}
 
 def play(
     stage: Annotated[str, typer.Argument(help="1-1 to 8-4, or lost:1-1 to lost:4-4.")] = "1-1",
-    model: Annotated[str, flag("--model", "SPEC", "Who plays. `mario-llm models` lists them.")] = "local",
+    model: Annotated[
+        list[str] | None, flag("--model", "SPEC", "Who plays: local unless given. See `mario-llm models`.")
+    ] = None,
     base_url: options.BaseUrl = None,
     protocol: options.Protocol = "precise",
     prompt_style: options.PromptStyle = None,
@@ -48,7 +52,9 @@ def play(
     debug: options.Debug = False,
 ) -> None:
     """Play a stage, and make a video of it."""
-    _follow(mario_llm.play, dict(locals()))
+    if model and len(model) > 1:
+        raise UsageError("`play` takes one --model. To set several against each other, use `compare`.")
+    _follow(mario_llm.play, {**locals(), "model": model[0] if model else "local"})
 
 
 def resume(
@@ -105,22 +111,9 @@ def _follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
 
 
 def _summary(result: "PlayResult") -> str:
-    reach = f"x={result.x}" if result.progress is None else f"{result.progress:g}% (x={result.x})"
-    counts = [counted(result.decisions, "decision"), counted(result.deaths, "death")]
-    if result.attempts > 1:
-        counts.insert(0, f"best of {result.attempts} attempts")
-    if result.rewinds:
-        counts.append(counted(result.rewinds, "rewind"))
-    if result.calls:
-        tokens = counted(result.input_tokens + result.output_tokens, "token")
-        latency = f"{result.model_seconds / result.calls:.1f} s each"
-        counts.append(
-            f"{counted(result.calls, 'call')} ({result.invalid_replies} invalid, {latency}, {tokens})"
-        )
-    outcome = result.outcome.replace("_", " ") + ("" if result.scored else ", not scored,")
     lines = [
-        f"{result.stage}, {result.model} ({', '.join(result.labels)}): {outcome} at {reach}",
-        ", ".join([*counts, output.dollars(result.cost_usd)]),
+        wording.headline(result),
+        wording.totals(result),
         f"Run: {result.run}",
         f"Video: {result.video}" if result.video else "",
     ]

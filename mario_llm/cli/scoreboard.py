@@ -13,12 +13,13 @@ from rich.table import Table as RichTable
 
 import mario_llm
 from mario_llm.api.comparison import CompareResult
-from mario_llm.base.events import Event, Working
+from mario_llm.base.events import Event, Notice, Working
 from mario_llm.base.text import counted, one_line
-from mario_llm.bench.estimate import ArmEstimate, Estimate
+from mario_llm.bench.estimate import Estimate
 from mario_llm.bench.events import Tally
 from mario_llm.cli import output
 from mario_llm.cli.display import Display
+from mario_llm.report.estimates import estimate_table, estimated_time
 from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
 
 _EXIT_CODES = {"finished": 0, "budget": 1, "error": 1, "refused": 2, "interrupted": 130}
@@ -28,10 +29,13 @@ _UNLIMITED_WIDTH = 1000
 
 class _Progress:
     def __init__(self, display: Display) -> None:
+        self.notices: set[str] = set()
         self._display = display
         self._last_line_at = time.monotonic()
 
     def __call__(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.notices.add(event.text)
         if not isinstance(event, Tally):
             self._display(event)
             return
@@ -51,16 +55,18 @@ class _Progress:
 def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
     del flags["as_json"], flags["debug"]
     with Display() as display:
+        progress = _Progress(display)
         try:
-            result = twin(**flags, on_event=_Progress(display))
+            result = twin(**flags, on_event=progress)
         except mario_llm.Interrupted as interruption:
             result = interruption.result
     if isinstance(result, Estimate):
-        output.show(result.to_json(), _estimate_words(result))
+        output.show(result.to_json(), f"{_drawn(estimate_table(result))}\n\n{estimated_time(result)}")
     else:
         output.show(result.to_json(), _result_words(result))
     for warning in result.warnings:
-        display.say(f"Warning: {warning}", "yellow")
+        if warning not in progress.notices:
+            display.say(f"Warning: {warning}", "yellow")
     if isinstance(result, CompareResult) and result.outcome != "finished":
         for line in result.message.splitlines():
             display.say(line)
@@ -83,32 +89,6 @@ def _result_words(result: CompareResult) -> str:
         *overall_tables(result),
     ]
     return "\n\n".join([*map(_drawn, tables), totals])
-
-
-def _estimate_words(estimate: Estimate) -> str:
-    def dollars(likely: float | None, most: float | None) -> str:
-        return "unknown" if likely is None else f"{output.dollars(likely)} ({output.dollars(most)})"
-
-    named: list[tuple[str, ArmEstimate | Estimate]] = [(arm.name, arm) for arm in estimate.arms]
-    rows = tuple(
-        (
-            name,
-            str(of.episodes),
-            f"{of.calls:,} ({of.calls_if_cleared:,})",
-            dollars(of.cost_usd, of.cost_usd_if_cleared),
-        )
-        for name, of in [*named, ("All", estimate)]
-    )
-    title = "A rough estimate (in brackets: if every attempt goes all the way)"
-    time_taken = f"Time: about {_duration(estimate.seconds)} ({_duration(estimate.seconds_if_cleared)})."
-    table = Table(title, ("Arm", "Episodes", "Calls", "Cost"), rows)
-    return f"{_drawn(table)}\n\n{time_taken} Nothing was called."
-
-
-def _duration(seconds: int) -> str:
-    if seconds < 90:
-        return f"{seconds} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def _drawn(table: Table) -> str:

@@ -13,14 +13,13 @@ from mario_llm.game.examples import Example
 from mario_llm.game.frames import blank_like, to_png
 from mario_llm.game.jump_table import describe_jumps
 from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions, least_explored
-from mario_llm.game.protocols import INVALID_HOLD, MAX_HOLD, PROTOCOLS
+from mario_llm.game.protocols import HISTORY_MOVES, INVALID_HOLD, MAX_HOLD, PROTOCOLS
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled
 from mario_llm.models.caller import Caller
 from mario_llm.models.reply_json import InvalidReply
 from mario_llm.models.types import Image, Message, Request
 
-_HISTORY_MOVES = 4
 _TEXT: replies.Schema = {"type": "string"}
 
 
@@ -122,7 +121,7 @@ class ModelPlayer:
             text = self._prompts.render(
                 "mario/precise_turn",
                 motion=wording.motion(turn.game.position()),
-                history=[wording.move_and_result(moment.step) for moment in turn.trail[-_HISTORY_MOVES:]],
+                history=[wording.move_and_result(moment.step) for moment in turn.trail[-HISTORY_MOVES:]],
                 memories=memories,
                 tried=tried,
                 gap=gap,

@@ -17,7 +17,7 @@ from mario_llm.game.blind import canonical_blind_spec
 from mario_llm.game.examples import Example, describe_examples, pick_examples
 from mario_llm.game.moves_file import read_moves
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.settings import SCORING_VERSION, PlaySettings
+from mario_llm.game.settings import OWN_PREFIX, SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
 from mario_llm.models.specs import canonical_spec, is_tiny
 from mario_llm.store.run import RunWriter, create_run
@@ -49,8 +49,10 @@ class Plan:
         return create_run(out, label, manifest, self.prompts, tuple(example.png for example in self.examples))
 
     def _senses(self) -> list[str]:
-        senses = list(PROTOCOLS[self.settings.protocol].senses) if self.settings.uses_model else []
-        if self.settings.prompt_style == "brief":
+        senses = list(PROTOCOLS[self.settings.protocol].senses) if self.settings.sees else []
+        if self.settings.is_own:
+            senses = [sense for sense in senses if sense != "jump table"]
+        elif self.settings.prompt_style == "brief":
             senses = senses[:1]
         return senses + (["memory, looked up by position"] if self.settings.learns else [])
 
@@ -62,6 +64,8 @@ def package_versions() -> dict[str, str]:
 
 
 def canonical_player(spec: str) -> str:
+    if spec.startswith(OWN_PREFIX):
+        return spec
     kind, _, rest = spec.strip().partition("/")
     if kind.lower() == "blind":
         return canonical_blind_spec(spec.strip())

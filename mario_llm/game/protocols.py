@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 MAX_HOLD = 40
 CLASSIC_HOLD = 11
+HISTORY_MOVES = 4
 STUCK_FRAMES = 600
 INVALID_HOLD = 11
 MAX_INVALID_IN_A_ROW = 3

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from mario_llm.base.display import Displayable
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.stages import START_X
 from mario_llm.game.steps import Ending, Step
@@ -25,7 +26,7 @@ class AttemptResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlayResult:
+class PlayResult(Displayable):
     """`outcome`, `progress` and `x` are the best attempt's, unless something stopped the run."""
 
     run: Path

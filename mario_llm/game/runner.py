@@ -20,13 +20,14 @@ from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.learning.learner import Learner, reflection_settings
 from mario_llm.game.model_player import BriefModelPlayer, ModelPlayer
 from mario_llm.game.moves_file import MovesPlayer
+from mario_llm.game.own_player import OwnPlayer, PlayerFailed, UserPlayer
 from mario_llm.game.players import Player
 from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.replay import diverged
 from mario_llm.game.result import PlayResult, Stop, store_result, summarise
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.stages import Stage
-from mario_llm.game.steps import Step
+from mario_llm.game.steps import Step, read_steps
 from mario_llm.memory.embedding import Embedder, SentenceEmbedder
 from mario_llm.memory.reflection import Reflector
 from mario_llm.memory.store import MemoryStore
@@ -68,7 +69,9 @@ class Runner:
         gate: Gate | None = None,
         embedder: Embedder | None = None,
         games: Callable[[Stage, bool], AbstractContextManager[Game]] = Game,
+        own: UserPlayer | None = None,
     ) -> None:
+        self._own = own
         self._games = games
         self._embedder = embedder or SentenceEmbedder(audience.on_event)
         self._run = run
@@ -98,6 +101,10 @@ class Runner:
             stop, message = "error", str(error)
         except KeyboardInterrupt:
             stop = "interrupted"
+        except PlayerFailed as error:
+            # Raised on, since its cause holds the traceback of the user's code.
+            store_result(self._run, summarise(self._run, self._usage, "error", str(error)))
+            raise
         result = summarise(self._run, self._usage, stop, message)
         store_result(self._run, result)
         return result
@@ -161,6 +168,8 @@ class Runner:
         if self._caller:
             kind = BriefModelPlayer if settings.prompt_style == "brief" else ModelPlayer
             return kind(settings, self._caller, self._prompts, stored_examples(self._run))
+        if self._own is not None:
+            return OwnPlayer(self._own, settings, read_steps(self._run))
         if settings.model.startswith("blind/"):
             return BlindPlayer(settings.model, PROTOCOLS[settings.protocol], settings.seed)
         return MovesPlayer([Move(Action(action), frames) for action, frames in self._run.manifest["moves"]])

@@ -11,6 +11,8 @@ from mario_llm.store.run import Run
 
 SCORING_VERSION = 1
 """Rises with any change to the protocols, progress or outcomes that makes scores incomparable."""
+OWN_PREFIX = "own/"
+NO_MODEL_PREFIXES = ("blind/", "moves/", OWN_PREFIX)
 
 
 class PlaySettings(CallSettings):
@@ -50,7 +52,16 @@ class PlaySettings(CallSettings):
 
     @property
     def uses_model(self) -> bool:
-        return not self.model.startswith(("blind/", "moves/"))
+        return not self.model.startswith(NO_MODEL_PREFIXES)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the user's own code plays."""
+        return self.model.startswith(OWN_PREFIX)
+
+    @property
+    def sees(self) -> bool:
+        return self.uses_model or self.is_own
 
     @property
     def learns(self) -> bool:
@@ -65,11 +76,13 @@ class PlaySettings(CallSettings):
 
     def labels(self, few_shot: bool) -> tuple[str, ...]:
         """All that must be said beside a score, wherever it is shown."""
+        has_lessons = self.memory is not None if self.is_own else self.learns  # it writes none itself
         applies = {
+            "own player": self.is_own,
             "blind baseline": self.model.startswith("blind/"),
             "recorded moves": self.model.startswith("moves/"),
             "with rewinds": self.until_clear,
-            "with lessons": self.learns and not self.model.startswith("moves/"),
+            "with lessons": has_lessons and not self.model.startswith("moves/"),
             "blank picture": self.blank,
             "coached": self.coach,
             "few-shot": few_shot and self.uses_model,

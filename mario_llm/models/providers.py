@@ -14,7 +14,7 @@ from mario_llm.base.text import one_line
 
 PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
 
-_RESERVED_NAMES = ("local", "hf", "blind", "moves")
+_RESERVED_NAMES = ("local", "hf", "blind", "moves", "own")
 _PROVIDER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
 
 type _Dollars = Annotated[float, Field(ge=0, strict=True)]

@@ -148,7 +148,7 @@ def _learning(summary: Summary) -> Figure | None:
     lines = []
     for index, arm in enumerate(arms):
         attempts, colour = range(1, len(arm.curve) + 1), _colour(summary, arm)
-        dashes = {"model": "-", "control": "--", "baseline": ":"}[arm.role]
+        dashes = {"model": "-", "own": "-", "control": "--", "baseline": ":"}[arm.role]
         means = [mean.value for mean in arm.curve]
         lines += axes.plot(attempts, means, color=colour, ls=dashes, marker=_MARKERS[index % len(_MARKERS)])
         if arm.role != "baseline":

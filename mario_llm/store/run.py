@@ -36,7 +36,7 @@ class Run:
             cause = (
                 f"has no {_MANIFEST}" if path.is_dir() else "is a file" if path.exists() else "does not exist"
             )
-            raise UsageError(f"{path} is not a run: it {cause}. Give a directory that `play` wrote.")
+            raise UsageError(f"{path} is not a run: it {cause}. Give a directory that mario-llm wrote.")
         manifest = read_json(path / _MANIFEST, "run manifest", _MAX_MANIFEST_BYTES)
         version = manifest.get("format") if isinstance(manifest, dict) else None
         if not isinstance(version, int):
@@ -49,10 +49,11 @@ class Run:
         self.manifest: dict[str, Any] = manifest
 
     @classmethod
-    def latest(cls) -> Self:
-        manifests = list(RUNS_FOLDER.glob(f"*/{_MANIFEST}"))
+    def latest(cls, folder: Path = RUNS_FOLDER) -> Self:
+        manifests = list(folder.glob(f"*/{_MANIFEST}"))
         if not manifests:
-            raise UsageError(f"There is no run under ./{RUNS_FOLDER}. Name a run directory, or `play` first.")
+            shown = folder if folder.is_absolute() else f"./{folder}"
+            raise UsageError(f"There is no run under {shown}. Name a run directory, or `play` first.")
         return cls(max(manifests, key=lambda path: path.stat().st_mtime_ns).parent)
 
     def entries(self, journal: str) -> Iterator[Entry]:

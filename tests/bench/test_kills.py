@@ -113,3 +113,12 @@ def test_a_cluster_that_loses_a_worker_equals_one_machine(cluster, unbroken, tmp
     assert sorted(worker.poll() is None for worker in workers.values()) == [False, True]
     assert (result.outcome, len(server.calls)) == ("finished", CALLS + 1)
     assert (all_moves(result), result.cost_usd) == (all_moves(unbroken), unbroken.cost_usd)
+
+    # The worker that is left also plays what exists only in this process.
+    def hopper(seen):
+        return "run jump right", 5 + seen.seed % 20
+
+    grid = {"model": hopper, "episodes": 1, "max_decisions": 2}
+    assert all_moves(mario_llm.compare(**grid, scheduler=address)) == all_moves(mario_llm.compare(**grid))
+    with pytest.raises(UsageError, match="own/lambda can't be sent to the workers"):
+        mario_llm.compare(model=lambda seen: workers, scheduler=address)

@@ -201,7 +201,7 @@ def test_a_race_lasts_as_its_longest_run_and_names_each(run, short_run, tmp_path
 def test_nine_runs_all_fit(short_run, tmp_path):
     [picture] = decode(render_race([short_run] * 9, tmp_path / "race.mp4"), [20])
     lanes = [lane for row in np.array_split(picture, 3) for lane in np.array_split(row, 3, axis=1)]
-    assert all(says(lane, "moves/a", 16, bold=True) for lane in lanes)
+    assert all(says(lane, f"moves/a (run {n})", 16, bold=True) for n, lane in enumerate(lanes, 1))
 
 
 @pytest.mark.parametrize("count", [1, 10])

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from mario_llm.store.run import Run
 
 _TASK = "Rendering the video"
 _FRAMES_BETWEEN_EVENTS = 30
+_MAX_FOLDER_CHARACTERS = 20
 
 
 def render_video(run: Run, out: Path, deaths: bool | None = None, on_event: Listener = ignore) -> Path:
@@ -45,7 +47,7 @@ def render_race(runs: Sequence[Run], out: Path, on_event: Listener = ignore) -> 
     """Write the best paths of the runs side by side. Those that end early hold their last frame."""
     if not 2 <= len(runs) <= MAX_RUNS:
         raise UsageError(f"A race takes 2 to {MAX_RUNS} runs, not {len(runs)}.")
-    stories = [Story.of(run, deaths=False) for run in runs]
+    stories = _told_apart([Story.of(run, deaths=False) for run in runs], runs)
     frames = max(story.cut.frames for story in stories)
     with _writing(out, games=len(runs)) as canvas, ExitStack() as stack:
         lanes = lay_out_lanes(canvas, stories)
@@ -59,6 +61,18 @@ def render_race(runs: Sequence[Run], out: Path, on_event: Listener = ignore) -> 
             canvas.add_frame()
     on_event(Working(_TASK, frames, frames))
     return out
+
+
+def _told_apart(stories: Sequence[Story], runs: Sequence[Run]) -> list[Story]:
+    """Runs of one player get their folders' names, or if those are alike or long, their lanes' numbers."""
+    names, folders = [story.name for story in stories], [run.path.resolve().name for run in runs]
+    is_telling = len(set(folders)) == len(runs) and max(map(len, folders)) <= _MAX_FOLDER_CHARACTERS
+    return [
+        replace(story, name=f"{story.name} ({folder if is_telling else f'run {lane}'})")
+        if names.count(story.name) > 1
+        else story
+        for lane, (story, folder) in enumerate(zip(stories, folders, strict=True), 1)
+    ]
 
 
 def _counting(frames: int, on_event: Listener) -> Iterator[int]:

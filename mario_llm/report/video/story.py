@@ -49,7 +49,7 @@ class Story:
         cut = cut_run(steps, read_taught(run), deaths)
         return cls(
             name=settings.player_name,
-            sees=settings.uses_model,
+            sees=settings.sees,
             stage=settings.parsed_stage,
             protocol=settings.protocol,
             labels=labels(run),

@@ -1,0 +1,100 @@
+"""A cell's output while it works: one panel, drawn again as events come."""
+
+import time
+from collections import deque
+from typing import TYPE_CHECKING, Self
+
+from mario_llm.base.events import Event, Notice, Working
+from mario_llm.base.text import counted, dollars
+from mario_llm.bench.events import Tally
+from mario_llm.game.emulator import FRAMES_PER_SECOND
+from mario_llm.game.events import Frame, Learned, Moved, Started
+from mario_llm.game.frames import to_png
+from mario_llm.notebook import markup
+from mario_llm.notebook.markup import line
+from mario_llm.report.wording import move, reach, why
+
+if TYPE_CHECKING:
+    from mario_llm.game.emulator import Screen
+
+_SECONDS_BETWEEN_DRAWS = 0.1
+_LOG_LINES = 6
+
+
+class LivePanel:
+    """A listener. When the work ends, only its notices stay."""
+
+    def __init__(self) -> None:
+        from IPython.display import DisplayHandle
+
+        self._handle = DisplayHandle()
+        self._notices: list[str] = []
+        self._heading = self._task = self._state = ""
+        self._log: deque[str] = deque(maxlen=_LOG_LINES)
+        self._screen: Screen | None = None
+        self._drawn_at = self._next_frame_at = 0.0
+
+    def __enter__(self) -> Self:
+        self._handle.display({"text/html": markup.output(line("Starting…", "quiet"))}, raw=True)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._show(*self._notices)
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice():
+                self._notices.append(line(event.text, "quiet"))
+            case Working():
+                self._task = (
+                    markup.bar(event.task, event.done, event.total) if event.done < event.total else ""
+                )
+            case Started():
+                self._heading = line(f"{event.stage}, {event.model} ({', '.join(event.labels)})", "title")
+                self._state = line("Waiting for the first move…", "quiet")
+            case Moved():
+                self._state = _move_state(event)
+            case Learned():
+                self._log.append(line(f"{event.kind.capitalize()}: {event.text}", "memory"))
+            case Frame():
+                self._screen = event.screen
+                self._keep_game_speed()
+            case Tally():
+                counts = f"{event.done} of {event.total} episodes, {counted(event.calls, 'call')}"
+                self._state = markup.bar(f"{counts}, {dollars(event.spent_usd)}", event.done, event.total)
+                self._log.extend([line(event.ended)] if event.ended else [])
+        is_stream = isinstance(event, Frame) or (isinstance(event, Working) and self._task)
+        if not is_stream or time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS:
+            self._draw()
+
+    def _keep_game_speed(self) -> None:
+        self._next_frame_at = max(self._next_frame_at + 1 / FRAMES_PER_SECOND, time.monotonic())
+        time.sleep(max(0.0, self._next_frame_at - time.monotonic()))
+
+    def _draw(self) -> None:
+        self._drawn_at = time.monotonic()
+        screen = ""
+        if self._screen is not None:
+            size = "width:384px;height:360px;image-rendering:pixelated"
+            screen = markup.picture(to_png(self._screen, 1.0), "The game", size)
+        words = (
+            f'<div style="flex:1 1 20em">{self._heading}{self._state}{"".join(self._log)}{self._task}</div>'
+        )
+        self._show(*self._notices, f'<div style="display:flex;flex-wrap:wrap;gap:1em">{screen}{words}</div>')
+
+    def _show(self, *pieces: str) -> None:
+        self._handle.update({"text/html": markup.output(*pieces)}, raw=True)
+
+
+def _move_state(moved: Moved) -> str:
+    counts = f"{reach(moved)}, attempt {moved.attempt}, step {moved.step}, {dollars(moved.cost_usd)}"
+    return "".join(
+        [
+            line(counts) if moved.progress is None else markup.bar(counts, moved.progress, 100),
+            line(f"Sees: {moved.explanation}" if moved.explanation else ""),
+            *(line(f"Recalls: {text}", "memory") for text in moved.recalled[:1]),
+            line(f"Reason: {why(moved)}"),
+            line(f"Presses: {move(moved)}", "title"),
+            line((moved.ending or "").replace("_", " ").capitalize(), "warning"),
+        ]
+    )

@@ -1,0 +1,119 @@
+"""What a notebook's runs have cost. It is read from disk, so no rerun, error or restart forgets any."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from mario_llm.base.errors import UsageError
+from mario_llm.base.files import MEGABYTE, read_json, write_json
+from mario_llm.bench.layout import KIND, Comparison
+from mario_llm.bench.ledger import paid_calls
+from mario_llm.models.caller import LoggedCall
+from mario_llm.store.run import Run
+
+SPENDING_FILE = "spending.json"
+
+
+class _Account(BaseModel):
+    """One run's. It outlives the run's directory."""
+
+    path: str
+    usd: float = 0
+    lost_usd: float = 0
+    """For calls that a stopped cell left in flight."""
+    dearest_usd: dict[str, float] = {}
+    """One call, by model."""
+
+    @property
+    def total_usd(self) -> float:
+        return self.usd + self.lost_usd
+
+
+_ACCOUNTS = TypeAdapter(dict[str, _Account])
+
+
+class Spending:
+    """Over the runs in all the folders. Each folder keeps a copy of every account."""
+
+    def __init__(self, folders: Sequence[Path], also: Path | None = None) -> None:
+        """`also` is a run that counts from now on, wherever it lies or is about to be made."""
+        self._files = [folder / SPENDING_FILE for folder in folders if folder.is_dir()]
+        self._accounts: dict[str, _Account] = {}
+        for file in filter(Path.exists, self._files):
+            for key, account in _read(file).items():
+                self._enter(key, account)
+        paths = {Path(account.path) for account in self._accounts.values()}
+        paths |= {found.parent.resolve() for folder in folders for found in folder.glob("*/run.json")}
+        if also is not None:
+            paths.add(also.resolve())
+            if also.resolve().parent not in (folder.resolve() for folder in folders):
+                self._enter(str(also.resolve()), _Account(path=str(also.resolve())))
+        for path in paths:
+            with suppress(UsageError):  # one that is gone or damaged keeps its last account
+                self._enter(_key(run := Run(path)), _account_of(run))
+        self._save()
+
+    @property
+    def total_usd(self) -> float:
+        return sum(account.total_usd for account in self._accounts.values())
+
+    def logged_usd(self, run: Run) -> float:
+        """What the run's own cap counts as spent."""
+        return _account_of(run).usd
+
+    def dearest_call_usd(self, models: Iterable[str]) -> float:
+        accounts = self._accounts.values()
+        return max((account.dearest_usd.get(model, 0) for model in models for account in accounts), default=0)
+
+    def write_off_call(self, run: Run) -> None:
+        """A provider bills a call that a stopped cell left behind. A comparison counts those itself."""
+        if run.manifest.get("kind") != KIND and _key(run) in self._accounts:
+            self._accounts[_key(run)].lost_usd += self.dearest_call_usd(models_of(run))
+            self._save()
+
+    def _enter(self, key: str, account: _Account) -> None:
+        if (known := self._accounts.get(key)) is not None:
+            account.usd, account.lost_usd = max(account.usd, known.usd), max(account.lost_usd, known.lost_usd)
+            account.dearest_usd = known.dearest_usd | account.dearest_usd
+        self._accounts[key] = account
+
+    def _save(self) -> None:
+        for file in self._files:
+            write_json(file, _ACCOUNTS.dump_python(self._accounts))
+
+
+def models_of(run: Run) -> list[str]:
+    if run.manifest.get("kind") == KIND:
+        return [arm.settings.model for arm in Comparison.of(run).arms]
+    settings = run.manifest.get("settings")
+    return [str(settings.get("model"))] if isinstance(settings, dict) else []
+
+
+def _key(run: Run) -> str:
+    return str(run.manifest.get("id") or run.path.resolve())
+
+
+def _account_of(run: Run) -> _Account:
+    if run.manifest.get("kind") == KIND:
+        models = {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
+        calls = [(models.get(call.arm, ""), call.usd) for call in paid_calls(run)]
+    else:
+        calls = [(model, usd) for model in models_of(run) for usd in _logged_costs(run)]
+    return _Account(
+        path=str(run.path.resolve()),
+        usd=sum(usd for _, usd in calls),
+        dearest_usd=dict(sorted(calls, key=lambda call: call[1])),
+    )
+
+
+def _logged_costs(run: Run) -> list[float]:
+    return [call.reply.cost_usd or 0.0 for call in run.records("calls", LoggedCall)]
+
+
+def _read(file: Path) -> dict[str, _Account]:
+    try:
+        return _ACCOUNTS.validate_python(read_json(file, "record of spending", 50 * MEGABYTE))
+    except (UsageError, ValidationError) as error:
+        raise UsageError(f"{file} is damaged. Delete it: the runs that remain are counted again.") from error
