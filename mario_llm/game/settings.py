@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from mario_llm.base.errors import UsageError
 from mario_llm.game.stages import Stage, parse_stage
 from mario_llm.models.settings import CallSettings
+from mario_llm.models.specs import public_spec
 from mario_llm.store.run import Run
 
 SCORING_VERSION = 1
@@ -69,10 +70,10 @@ class PlaySettings(CallSettings):
 
     @property
     def player_name(self) -> str:
-        """The spec, without the folders of a moves file."""
+        """The spec, without the folders of a moves file or a model."""
         if self.model.startswith("moves/"):
             return "moves/" + self.model.replace("\\", "/").rpartition("/")[2]
-        return self.model
+        return public_spec(self.model)
 
     def labels(self, few_shot: bool) -> tuple[str, ...]:
         """All that must be said beside a score, wherever it is shown."""
