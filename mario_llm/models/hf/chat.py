@@ -22,6 +22,7 @@ class Chat:
         self._processor = processor
         self._vision = vision
         self.tokenizer = processor.tokenizer if vision else processor
+        self.vocabulary = len(self.tokenizer)
         self._template = processor.chat_template or self.tokenizer.chat_template
         added = self.tokenizer.added_tokens_decoder.values()
         self._markup = [token.content for token in added if is_markup(token.content, token.special)]

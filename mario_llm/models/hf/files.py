@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub
@@ -35,22 +36,21 @@ def require_model(name: str) -> None:
             f"There is a folder {name} here. Write hf/./{name} for it, or move it to use the Hub."
         )
     else:
-        _fetch_small(name, _CONFIG)
+        _fetch_config(name)
 
 
 def download_weights(name: str, on_event: Listener) -> None:
     """transformers would fetch them too, but with no progress that a listener can show."""
     if is_folder(name):
         return
-    with hub_silenced():
-        try:
-            missing = [file for file in _weight_files(name) if in_hub_cache(name, file) is None]
-            addresses = (huggingface_hub.hf_hub_url(name, file) for file in missing)
-            size = sum(huggingface_hub.get_hf_file_metadata(address).size or 0 for address in addresses)
-        except Exception:  # noqa: BLE001 (weights in another format, or no network: transformers will tell)
-            return
+    try:
+        with hub_silenced():
+            missing = _missing_weights(name)
+    except Exception:  # noqa: BLE001 (weights in another format, or no network: transformers will tell)
+        return
     if not missing:
         return
+    size = sum(missing.values())
     require_space(Path(huggingface_hub.constants.HF_HUB_CACHE), size, "HF_HOME")
     download = Download(name, size, on_event)
     download.announce()
@@ -59,17 +59,26 @@ def download_weights(name: str, on_event: Listener) -> None:
     download.finish()
 
 
-def _weight_files(repo: str) -> list[str]:
-    if in_hub_cache(repo, _WEIGHTS) or huggingface_hub.file_exists(repo, _WEIGHTS):
-        return [_WEIGHTS]
+def _missing_weights(repo: str) -> dict[str, int]:
+    """With their sizes."""
+    with suppress(errors.RemoteEntryNotFoundError):
+        return _missing_of(repo, [_WEIGHTS])
     index = Path(huggingface_hub.hf_hub_download(repo, f"{_WEIGHTS}.index.json"))
-    return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    return _missing_of(repo, sorted(set(json.loads(index.read_bytes())["weight_map"].values())))
 
 
-def _fetch_small(repo: str, file: str) -> None:
+def _missing_of(repo: str, files: list[str]) -> dict[str, int]:
+    return {
+        file: huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repo, file)).size or 0
+        for file in files
+        if in_hub_cache(repo, file) is None
+    }
+
+
+def _fetch_config(repo: str) -> None:
     try:
         with hub_silenced():
-            huggingface_hub.hf_hub_download(repo, file)
+            huggingface_hub.hf_hub_download(repo, _CONFIG)
     except errors.GatedRepoError as error:
         raise UsageError(
             f"{repo} is gated. Accept its terms at https://huggingface.co/{repo}, and set HF_TOKEN."

@@ -91,11 +91,12 @@ def load_network(blueprint: Blueprint, hardware: Hardware) -> Any:
 
 
 def make_writer(blueprint: Blueprint) -> SchemaWriter:
-    tokenizer = blueprint.chat.tokenizer
+    chat = blueprint.chat
     with _explained(blueprint.name):
-        source = json.loads(tokenizer.backend_tokenizer.to_str()) | {"padding": None, "truncation": None}
-        end = tokenizer.eos_token_id
-        return SchemaWriter(json.dumps(source), len(tokenizer), end, blueprint.chat.reply_opening)
+        source = json.loads(chat.tokenizer.backend_tokenizer.to_str()) | {"padding": None, "truncation": None}
+        return SchemaWriter(
+            json.dumps(source), chat.vocabulary, chat.tokenizer.eos_token_id, chat.reply_opening
+        )
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A transformers model that runs inside this process."""
 
 import gc
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,9 +12,12 @@ from mario_llm.models.constrained import Draft, SchemaWriter, Written
 from mario_llm.models.hf import loading
 from mario_llm.models.hf.files import download_weights
 from mario_llm.models.hf.hardware import DTYPE_VARIABLE, choose_hardware, empty_cache
-from mario_llm.models.hf.names import public_name
+from mario_llm.models.hf.names import is_tiny, public_name
 from mario_llm.models.in_process import InProcessModel
 from mario_llm.models.types import ModelOptions, ProviderError, Request
+
+# A tiny model keeps the embedded models' lower cap, since it rambles on to any cap.
+_DEFAULT_MAX_TOKENS = 2048
 
 
 class TransformersModel(InProcessModel[tuple[Any, SchemaWriter]]):
@@ -23,6 +27,8 @@ class TransformersModel(InProcessModel[tuple[Any, SchemaWriter]]):
         self._hardware = choose_hardware()
         self._blueprint = loading.read_blueprint(name, needs_vision)
         self._on_event = on_event
+        if options.max_tokens is None and not is_tiny(name):
+            options = replace(options, max_tokens=_DEFAULT_MAX_TOKENS)
         super().__init__(f"hf/{public_name(name)}", public_name(name), self._blueprint.vision, options)
 
     def _load(self) -> tuple[Any, SchemaWriter]:
@@ -63,7 +69,7 @@ class TransformersModel(InProcessModel[tuple[Any, SchemaWriter]]):
                         "setup",
                     )
                 # A tokenizer may know tokens that its model can't write.
-                unknown = max(len(self._blueprint.chat.tokenizer) - scores.shape[-1], 0)
+                unknown = max(self._blueprint.chat.vocabulary - scores.shape[-1], 0)
                 logits = torch.nn.functional.pad(scores[0], (0, unknown), value=-torch.inf)
                 draft.choose(logits.float().cpu().numpy())
             only_choice = torch.full_like(scores, -torch.inf)
