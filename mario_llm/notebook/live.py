@@ -1,7 +1,9 @@
 """A cell's output while it works: one panel, drawn again as events come."""
 
 import time
+import warnings
 from collections import deque
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Self
 
 from mario_llm.base.events import Event, Notice, Working
@@ -35,16 +37,22 @@ class LivePanel:
         self._drawn_at = self._next_frame_at = 0.0
 
     def __enter__(self) -> Self:
+        # Downloads import tqdm, which asks for widgets that this panel doesn't need.
+        warnings.filterwarnings("ignore", "IProgress not found")
         self._handle.display({"text/html": markup.output(line("Starting…", "quiet"))}, raw=True)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._show(*self._notices)
+        self._show()
+
+    def leave_out(self, said: Collection[str]) -> None:
+        """Notices that the result is about to repeat."""
+        self._notices = [text for text in self._notices if text not in said]
 
     def __call__(self, event: Event) -> None:
         match event:
             case Notice():
-                self._notices.append(line(event.text, "quiet"))
+                self._notices.append(event.text)
             case Working():
                 self._task = (
                     markup.bar(event.task, event.done, event.total) if event.done < event.total else ""
@@ -80,10 +88,11 @@ class LivePanel:
         words = (
             f'<div style="flex:1 1 20em">{self._heading}{self._state}{"".join(self._log)}{self._task}</div>'
         )
-        self._show(*self._notices, f'<div style="display:flex;flex-wrap:wrap;gap:1em">{screen}{words}</div>')
+        self._show(f'<div style="display:flex;flex-wrap:wrap;gap:1em">{screen}{words}</div>')
 
     def _show(self, *pieces: str) -> None:
-        self._handle.update({"text/html": markup.output(*pieces)}, raw=True)
+        notices = (line(text, "quiet") for text in self._notices)
+        self._handle.update({"text/html": markup.output(*notices, *pieces)}, raw=True)
 
 
 def _move_state(moved: Moved) -> str:

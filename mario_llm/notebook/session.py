@@ -30,8 +30,6 @@ from mario_llm.notebook.live import LivePanel
 from mario_llm.notebook.spending import Spending, models_of
 from mario_llm.store.run import RUNS_FOLDER, Run
 
-_RUN_UP_PIXELS = 32
-
 
 class Notebook(Displayable):
     """Runs that show themselves live, take keys from Colab's secrets, and share one budget in dollars.
@@ -149,6 +147,7 @@ class Notebook(Displayable):
                 raise
             finally:
                 spent = self.spent_usd  # which records it, in case the run is deleted
+            panel.leave_out(getattr(result, "warnings", ()))
         if getattr(result, "outcome", None) != "budget" or is_own_cap:
             return result
         message = (
@@ -169,14 +168,11 @@ def _resume_call(run: Path, needs_player: bool = False) -> str:
 
 
 def _last_chance(run: Run) -> int:
-    """The last step that began on foot, with room for a run-up before the end."""
+    """The last step that began on foot. In mid-air it is too late."""
     steps = read_steps(run)
     if not steps:
         raise UsageError(f"The run {run.path} has no steps to correct.")
-    last = steps[-1]
-    able = [step for step in steps if step.attempt == last.attempt and step.before.footing != "air"]
-    early = [step for step in able if last.after.distance - step.before.distance >= _RUN_UP_PIXELS]
-    return (early or able or steps)[-1].number
+    return next((step for step in reversed(steps) if step.before.footing != "air"), steps[-1]).number
 
 
 @contextmanager

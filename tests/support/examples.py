@@ -1,0 +1,70 @@
+"""Make the manual's examples cheap: one loopback server answers for every model, and each run is short."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+
+import mario_llm
+from mario_llm.api import compare, view
+from mario_llm.models import specs
+from mario_llm.models.types import ModelOptions
+from mario_llm.report import plots
+from tests.support.loopback import Loopback, reply
+
+MOST_DECISIONS = 5
+
+
+@contextmanager
+def cut_short(monkeypatch):
+    """Specs, flags and files are still checked by the real code."""
+    with Loopback(lambda call: reply(call, _example_of(call.schema))) as server:
+        real_endpoint = specs.find_endpoint
+
+        def endpoint(name, provider, model, address):
+            real_endpoint(name, provider, model, address)
+            return real_endpoint(name, provider, model, server.base_url(provider.wire_format))
+
+        def in_place_of_weights(*arguments, **options):
+            return specs.open_model("vllm/m", ModelOptions())
+
+        monkeypatch.setattr(specs, "find_endpoint", endpoint)
+        monkeypatch.setattr(specs, "_open_embedded", in_place_of_weights)
+        monkeypatch.setattr(specs, "_open_hf", in_place_of_weights)
+        monkeypatch.setattr(view, "open_in_browser", lambda page: None)
+        monkeypatch.setattr(view, "render_if_missing", lambda run, on_event: None)
+        monkeypatch.setattr(plots, "write_plots", lambda summary, folder: [])
+        _shorten_runs(monkeypatch)
+        yield
+
+
+def _shorten_runs(monkeypatch):
+    def limit(name, **most):
+        real = getattr(mario_llm, name)
+
+        def short(*arguments, **flags):
+            flags |= {flag: min(flags[flag], top) for flag, top in most.items() if flags.get(flag)}
+            if name == "play":
+                flags["max_decisions"] = flags.get("max_decisions") or MOST_DECISIONS
+            return real(*arguments, **flags | {"no_video": True})
+
+        monkeypatch.setattr(mario_llm, name, short)
+
+    limit("play", max_decisions=MOST_DECISIONS)
+    limit("resume", max_decisions=MOST_DECISIONS + 1, episodes=1)
+    real_draft = compare.draft_comparison
+
+    def draft(wishes, on_event):
+        stages = real_draft(wishes, on_event).comparison.settings.stages
+        grid = wishes.grid | {"stages": stages[:1], "episodes": 1, "max_decisions": 1, "video": False}
+        return real_draft(replace(wishes, grid=grid), on_event)
+
+    monkeypatch.setattr(compare, "draft_comparison", draft)
+
+
+def _example_of(schema):
+    if "enum" in schema:
+        return "run right" if "run right" in schema["enum"] else schema["enum"][0]
+    if schema["type"] == "object":
+        return {name: _example_of(field) for name, field in schema["properties"].items()}
+    if schema["type"] == "array":
+        return [_example_of(schema["items"])] * schema.get("minItems", 1)
+    return {"string": "All is calm.", "boolean": False}.get(schema["type"], 5)
