@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mario_llm.api.compare import compare
     from mario_llm.api.comparison import CompareResult
+    from mario_llm.api.interruption import Interrupted
     from mario_llm.api.memory import (
         Note,
         correct,
@@ -18,8 +19,17 @@ if TYPE_CHECKING:
         memory_list,
         memory_recall,
     )
-    from mario_llm.api.play import Interrupted, play
+    from mario_llm.api.play import play
     from mario_llm.api.resume import resume
+    from mario_llm.api.town import (
+        town_fork,
+        town_init,
+        town_interview,
+        town_report,
+        town_run,
+        town_set,
+        town_whisper,
+    )
     from mario_llm.api.video import video
     from mario_llm.api.view import view
     from mario_llm.base.errors import MarioError, UsageError
@@ -32,6 +42,11 @@ if TYPE_CHECKING:
     from mario_llm.game.result import PlayResult
     from mario_llm.models.catalog import ProviderInfo, list_models
     from mario_llm.notebook.session import Notebook
+    from mario_llm.town.estimate import TownEstimate
+    from mario_llm.town.events import TownTicked
+    from mario_llm.town.interview import TownAnswer
+    from mario_llm.town.measures import TownReport
+    from mario_llm.town.result import TownResult
 
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
@@ -46,7 +61,17 @@ _HOMES = {
         "memory_list",
         "memory_recall",
     ),
-    "api.play": ("Interrupted", "play"),
+    "api.interruption": ("Interrupted",),
+    "api.play": ("play",),
+    "api.town": (
+        "town_fork",
+        "town_init",
+        "town_interview",
+        "town_report",
+        "town_run",
+        "town_set",
+        "town_whisper",
+    ),
     "api.resume": ("resume",),
     "api.video": ("video",),
     "api.view": ("view",),
@@ -59,6 +84,11 @@ _HOMES = {
     "game.own_player": ("Observation",),
     "game.result": ("PlayResult",),
     "models.catalog": ("ProviderInfo", "list_models"),
+    "town.estimate": ("TownEstimate",),
+    "town.events": ("TownTicked",),
+    "town.interview": ("TownAnswer",),
+    "town.measures": ("TownReport",),
+    "town.result": ("TownResult",),
     "notebook.session": ("Notebook",),
 }
 
@@ -81,6 +111,11 @@ __all__ = [
     "ProviderInfo",
     "Started",
     "Tally",
+    "TownAnswer",
+    "TownEstimate",
+    "TownReport",
+    "TownResult",
+    "TownTicked",
     "UsageError",
     "Working",
     "compare",
@@ -93,6 +128,13 @@ __all__ = [
     "memory_recall",
     "play",
     "resume",
+    "town_fork",
+    "town_init",
+    "town_interview",
+    "town_report",
+    "town_run",
+    "town_set",
+    "town_whisper",
     "video",
     "view",
 ]

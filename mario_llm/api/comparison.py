@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from mario_llm.api.play import Interrupted
+from mario_llm.api.interruption import Interrupted
 from mario_llm.base.display import Displayable
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice

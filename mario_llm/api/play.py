@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from mario_llm.api.interruption import Interrupted
 from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
@@ -18,26 +19,6 @@ from mario_llm.models.settings import refuse_unconfirmed_address
 from mario_llm.models.specs import open_model
 from mario_llm.models.types import InProcess, Model
 from mario_llm.store.run import Run, RunWriter, check_out
-
-if TYPE_CHECKING:
-    from mario_llm.api.comparison import CompareResult
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, or a stopped notebook cell. The run is saved, and `result.run` can be resumed."""
-
-    def __init__(self, result: "PlayResult | CompareResult") -> None:
-        super().__init__(f"Interrupted. Resume {result.run} to go on.")
-        self.result = result
-
-    def _render_traceback_(self) -> list[str]:
-        """What IPython shows in place of a traceback."""
-        own = ", model=YOUR_PLAYER" if _has_own_player(self.result) else ""
-        return [f"Stopped, and saved. To go on: mario_llm.resume({str(self.result.run)!r}{own})"]
-
-
-def _has_own_player(result: object) -> bool:
-    return any("own player" in getattr(it, "labels", ()) for it in getattr(result, "arms", [result]))
 
 
 def play(

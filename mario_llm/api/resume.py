@@ -17,6 +17,7 @@ from mario_llm.store.run import Run, reopen_run
 
 if TYPE_CHECKING:
     from mario_llm.api.comparison import CompareResult
+    from mario_llm.town.result import TownResult
 
 
 def resume(
@@ -29,6 +30,7 @@ def resume(
     base_url: str | Sequence[str] | None = None,
     episodes: int | None = None,
     model: str | UserPlayer | Sequence[str | UserPlayer] | None = None,
+    hours: float | None = None,
     jobs: int | None = None,
     limit: Mapping[str, int] | None = None,
     scheduler: str | None = None,
@@ -38,10 +40,11 @@ def resume(
     pause: threading.Event | None = None,
     watch: bool = False,
     on_event: Listener = ignore,
-) -> "PlayResult | CompareResult":
+) -> "PlayResult | CompareResult | TownResult":
     """Go on with a run, the latest unless one is named. No logged call is made again.
 
     `episodes` (the new total), `model`, `jobs`, `limit` and `scheduler` are for a comparison.
+    A town takes `jobs` too, and `hours`, by which it runs so much further than it stands.
     A run of your own player needs that player again, as `model`.
     """
     totals = _given(max_decisions=max_decisions, max_cost=max_cost)
@@ -50,18 +53,29 @@ def resume(
     path = Run.latest().path if run is None else as_path(run)
     _refuse_episode(path)
     with reopen_run(path) as writer:
-        if writer.manifest.get("kind") == "compare":
+        kind = writer.manifest.get("kind")
+        if hours is not None and kind != "town":
+            raise UsageError(f"--hours is for a town, and {writer.path} is not one.")
+        if kind == "compare":
             from mario_llm.api.compare import resume_comparison
 
             grid = totals | _given(episodes=episodes, jobs=jobs, limits=limit)
             return resume_comparison(
                 writer, grid, for_each_call, models, addresses, scheduler, wants_video, on_event
             )
-        for flag in _given(episodes=episodes, jobs=jobs, limit=limit, scheduler=scheduler):
+        for flag in _given(episodes=episodes, limit=limit, scheduler=scheduler):
             raise UsageError(f"--{flag} is for a comparison, and {writer.path} is not one.")
         if len(addresses) > 1:
-            raise UsageError("A play has one address. Give --base-url once.")
+            raise UsageError(f"A {kind} has one address. Give --base-url once.")
         changes = totals | for_each_call | _given(base_url=addresses[0] if addresses else None)
+        if kind == "town":
+            from mario_llm.api.town import resume_town
+
+            for flag in _given(max_decisions=max_decisions, model=models or None):
+                raise UsageError(f"--{flag.replace('_', '-')} is not for a town, and {writer.path} is one.")
+            return resume_town(writer, changes | _given(hours=hours, jobs=jobs), on_event)
+        if jobs is not None:
+            raise UsageError(f"--jobs is for a comparison or a town, and {writer.path} is neither.")
         return resume_play(writer, changes, models, Audience(on_event, watch, coach, pause), wants_video)
 
 

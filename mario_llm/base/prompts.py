@@ -59,7 +59,7 @@ class Prompts:
                 sources[name] = source
         return cls(sources)
 
-    def render(self, name: str, **variables: Any) -> str:
+    def render(self, name: str, /, **variables: Any) -> str:
         if name not in self.sources:
             raise UsageError(f"The run lacks its prompts/{name}.md. Copy the whole directory.")
         try:

@@ -2,14 +2,13 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from mario_llm.base.errors import UsageError, did_you_mean
-from mario_llm.base.files import MEGABYTE, read_text
+from mario_llm.base.files import MEGABYTE, parse_toml, read_text
 from mario_llm.base.text import one_line
 
 MAX_FILE_BYTES = MEGABYTE
@@ -71,18 +70,7 @@ class Wishes:
 
 
 def read_wishes(path: Path) -> Wishes:
-    text = read_text(path, "comparison file", MAX_FILE_BYTES)
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        hint = " Write a path with / or in single quotes." if "\\" in text else ""
-        if re.search("[“”‘’]", text):
-            hint = " Use straight quotes."
-        elif re.search("[\u00a0\u3000]", text):
-            hint = " It holds a non-breaking or full-width space: type a plain one."
-        elif "```" in text:
-            hint = " Remove the ``` lines."
-        raise UsageError(f"{path} is not valid TOML: {one_line(str(error), 200)}.{hint}") from None
+    document = parse_toml(read_text(path, "comparison file", MAX_FILE_BYTES), path)
     top = _read_table(document, _TOP_KEYS, str(path), path.parent)
     arms = [ArmWish({"model": _spec(spec, path.parent)}, str(path)) for spec in top.get("models", ())]
     for number, table in enumerate(top.get("arms", ()), 1):

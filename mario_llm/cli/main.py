@@ -8,7 +8,7 @@ import typer
 
 from mario_llm.base.errors import MarioError, UsageError
 from mario_llm.base.text import one_line
-from mario_llm.cli import compare, memory, models, output, play, video, view
+from mario_llm.cli import compare, memory, models, output, play, town, video, view
 from mario_llm.cli.options import Debug, Json
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +20,7 @@ app.command()(view.view)
 app.command()(models.models)
 app.command()(memory.correct)
 app.add_typer(memory.app, name="memory")
+app.add_typer(town.app, name="town")
 
 
 @app.callback(invoke_without_command=True)

@@ -28,6 +28,10 @@ def write(text: str) -> None:
         sys.stdout.flush()
 
 
+def exit_code(outcome: str) -> int:
+    return {"budget": 1, "error": 1, "refused": 2, "interrupted": 130}.get(outcome, 0)
+
+
 def higher_cap(spent_usd: float | None) -> str:
     """One to suggest after a budget stop."""
     return f"{math.ceil(200 * spent_usd) / 100:g}" if spent_usd else "1"

@@ -8,14 +8,12 @@ import typer
 import mario_llm
 from mario_llm.base.errors import UsageError
 from mario_llm.base.text import one_line
-from mario_llm.cli import options, output
+from mario_llm.cli import options, output, town
 from mario_llm.cli.options import flag
 from mario_llm.report import wording
 
 if TYPE_CHECKING:
     from mario_llm.game.result import PlayResult
-
-_EXIT_CODES = {"budget": 1, "error": 1, "interrupted": 130}
 
 
 def play(
@@ -70,6 +68,7 @@ def resume(
         int | None, flag("--episodes", "N", "A comparison's new total on each stage.")
     ] = None,
     model: Annotated[list[str] | None, flag("--model", "SPEC", "Add a model to a comparison.")] = None,
+    hours: Annotated[float | None, flag("--hours", "N", "Run a town so many hours further.")] = None,
     jobs: options.Jobs = None,
     limit: options.Limit = None,
     scheduler: options.Scheduler = None,
@@ -83,7 +82,10 @@ def resume(
     from mario_llm.api.paths import as_path
     from mario_llm.store.run import Run
 
-    if (Run.latest() if run is None else Run(as_path(run))).manifest.get("kind") == "compare":
+    kind = (Run.latest() if run is None else Run(as_path(run))).manifest.get("kind")
+    if kind == "town":
+        town.follow(mario_llm.resume, flags)
+    elif kind == "compare":
         from mario_llm.cli.scoreboard import follow
 
         follow(mario_llm.resume, flags)
@@ -107,7 +109,7 @@ def _follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
     for line in filter(None, (result.message, _way_on(result))):
         display.say(line)
     output.show(result.to_json(), _summary(result))
-    raise typer.Exit(_EXIT_CODES.get(result.outcome, 0))
+    raise typer.Exit(output.exit_code(result.outcome))
 
 
 def _summary(result: "PlayResult") -> str:

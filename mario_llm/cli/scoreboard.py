@@ -14,7 +14,7 @@ from rich.table import Table as RichTable
 import mario_llm
 from mario_llm.api.comparison import CompareResult
 from mario_llm.base.events import Event, Notice, Working
-from mario_llm.base.text import counted, one_line
+from mario_llm.base.text import counted, dollars, one_line
 from mario_llm.bench.estimate import Estimate
 from mario_llm.bench.events import Tally
 from mario_llm.cli import output
@@ -22,7 +22,6 @@ from mario_llm.cli.display import Display
 from mario_llm.report.estimates import estimate_table, estimated_time
 from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
 
-_EXIT_CODES = {"finished": 0, "budget": 1, "error": 1, "refused": 2, "interrupted": 130}
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
 _UNLIMITED_WIDTH = 1000
 
@@ -40,9 +39,7 @@ class _Progress:
             self._display(event)
             return
         console = self._display.console
-        state = (
-            f"{event.done}/{event.total}, {counted(event.calls, 'call')}, {output.dollars(event.spent_usd)}"
-        )
+        state = f"{event.done}/{event.total}, {counted(event.calls, 'call')}, {dollars(event.spent_usd)}"
         if is_live := console.is_terminal and not console.is_dumb_terminal:
             self._display(Working(state, event.done, event.total))
         if event.ended or (
@@ -74,13 +71,13 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
         more += f" --scheduler {output.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
         missing = counted(result.missing, "episode")
         display.say(f"Missing: {missing}. To go on: mario-llm resume {output.shell_word(result.run)}{more}")
-        raise typer.Exit(_EXIT_CODES[result.outcome])
+        raise typer.Exit(output.exit_code(result.outcome))
 
 
 def _result_words(result: CompareResult) -> str:
     scored = counted(len(result.episodes) - result.missing, "episode")
     files = one_line(f"Run: {result.run} ({', '.join(path.name for path in result.files)})")
-    totals = f"{scored} scored, {output.dollars(result.cost_usd)}\n{files}"
+    totals = f"{scored} scored, {dollars(result.cost_usd)}\n{files}"
     is_tested = any(difference.p is not None for difference in result.differences)
     # The main tables come last, where they stay on the screen.
     tables = [

@@ -46,6 +46,7 @@ class Database:
     def __init__(self, path: Path | None, embedder: str, create: bool) -> None:
         self.path = path
         self._lock = threading.RLock()
+        self._is_batching = False
         if path is not None:
             self._check_path(path, create)
         address = ":memory:" if path is None else _uri(path, "mode=rwc" if create else "mode=rw")
@@ -72,10 +73,23 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
+            if self._is_batching:
+                yield self._connection
+                return
             if self._connection.in_transaction:
                 raise RuntimeError("A memory can't be written from inside one of its own transactions.")
             with self._transaction("BEGIN IMMEDIATE"):
                 yield self._connection
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """The writes in the block share one transaction."""
+        with self.writing():
+            self._is_batching = True
+            try:
+                yield
+            finally:
+                self._is_batching = False
 
     def require_writable(self) -> None:
         with self.writing() as connection:

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from mario_llm.base.text import one_line
 from mario_llm.memory.records import normalised
 from mario_llm.models.reply_json import InvalidReply
+from mario_llm.models.schemas import object_of, one_of, text_in
 
 MAX_SENTENCE_CHARACTERS = 400
 _BOUNDED_SENTENCE_CHARACTERS = 160
 _BOUNDED_CITATIONS = 4
-_RATINGS = [str(rating) for rating in range(1, 11)]
+RATINGS = [str(rating) for rating in range(1, 11)]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Conclusion:
 
 
 def questions_schema(count: int, bounded: bool) -> dict[str, Any]:
-    return _object({f"question_{n}": _sentence(bounded) for n in range(1, count + 1)})
+    return object_of({f"question_{n}": _sentence(bounded) for n in range(1, count + 1)})
 
 
 def read_questions(reply: dict[str, Any], count: int) -> list[str]:
@@ -37,14 +37,14 @@ def read_questions(reply: dict[str, Any], count: int) -> list[str]:
 def insights_schema(
     count: int, memories: int, situations: bool, rated: bool, bounded: bool, opening: str
 ) -> dict[str, Any]:
-    citations = {"type": "array", "items": {"type": "string", "enum": _labels(memories)}}
+    citations = {"type": "array", "items": one_of(_labels(memories))}
     fields = {
         "when": _sentence(bounded) if situations else None,
         "insight": _sentence(bounded, opening),
         "evidence": citations | ({"minItems": 1, "maxItems": _BOUNDED_CITATIONS} if bounded else {}),
-        "importance": {"type": "string", "enum": _RATINGS} if rated else None,
+        "importance": one_of(RATINGS) if rated else None,
     }
-    return _object(
+    return object_of(
         {f"{name}_{n}": kind for n in range(1, count + 1) for name, kind in fields.items() if kind}
     )
 
@@ -61,7 +61,7 @@ def read_insights(reply: dict[str, Any], count: int, memories: int) -> list[Conc
         cited = tuple(labels.index(number) for number in numbers if number in labels)
         text, rating = _text(reply, f"insight_{n}"), str(reply.get(f"importance_{n}")).strip()
         if cited:
-            importance = float(rating) if rating in _RATINGS else None
+            importance = float(rating) if rating in RATINGS else None
             conclusions.setdefault(
                 normalised(text), Conclusion(text, _text(reply, f"when_{n}"), cited, importance)
             )
@@ -75,9 +75,7 @@ def _labels(memories: int) -> list[str]:
 
 
 def _text(reply: dict[str, Any], field: str) -> str:
-    value = reply.get(field)
-    text = one_line(value, MAX_SENTENCE_CHARACTERS) if isinstance(value, str) else ""
-    return text if any(map(str.isalpha, text)) else ""
+    return text_in(reply, field, MAX_SENTENCE_CHARACTERS)
 
 
 def _sentence(bounded: bool, opening: str = "") -> dict[str, Any]:
@@ -85,12 +83,3 @@ def _sentence(bounded: bool, opening: str = "") -> dict[str, Any]:
     words = re.sub(r"[^\w ]", "", opening)
     pattern = f"^{words}[^.?。？]{{4,{_BOUNDED_SENTENCE_CHARACTERS}}}[.?。？]$"
     return {"type": "string"} | ({"pattern": pattern} if bounded else {})
-
-
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }

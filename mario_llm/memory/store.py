@@ -62,6 +62,16 @@ class MemoryStore:
         """Refuse a read-only memory now, and not at the first write."""
         self._database.require_writable()
 
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """All the writes in the block are stored together, or none is. Others wait until it ends."""
+        try:
+            with self._database.batch():
+                yield
+        except BaseException:
+            self._indexes.clear()  # they may have read what was rolled back
+            raise
+
     def get(self, record_id: int) -> Record | None:
         return next(iter(self.get_many([record_id])), None)
 

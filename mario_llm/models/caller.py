@@ -24,10 +24,9 @@ _BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
 _MAX_TIMEOUT_RETRIES = 2
 _MAX_WAIT_SECONDS = 300.0
 _MAX_ECHOED_CHARACTERS = 2000
+_AGAIN = "/again"
 _CAP_USED_UP = "the output cap was used up before the reply ended"
-_UNKNOWN_PRICE = (
-    "The price of this model is unknown, so --max-cost can't hold. Limit the run with --max-decisions."
-)
+_UNKNOWN_PRICE = "The price of this model is unknown, so --max-cost can't hold. Limit the run with {flag}."
 
 
 @dataclass
@@ -39,25 +38,29 @@ class Usage:
     seconds: float = 0.0
     cost_usd: float | None = 0.0
     """None once any call's price is unknown."""
+    second_asks: int = 0
 
-    def add(self, reply: Reply, seconds: float) -> None:
+    def add(self, call: "LoggedCall") -> None:
+        reply = call.reply
         self.calls += 1
+        self.second_asks += call.id.endswith(_AGAIN)
         self.input_tokens += reply.input_tokens or 0
         self.output_tokens += reply.output_tokens or 0
-        self.seconds += seconds
+        self.seconds += call.seconds
         known = self.cost_usd is not None and reply.cost_usd is not None
         self.cost_usd = (self.cost_usd or 0.0) + (reply.cost_usd or 0.0) if known else None
 
 
-def logged_usage(run: Run) -> Usage:
+def logged_usage(run: Run, journal: str = "calls") -> Usage:
     """Of a run that has no result. Which replies were invalid is known only by playing it."""
     usage = Usage()
-    for call in run.records("calls", _LoggedCall):
-        usage.add(call.reply, call.seconds)
+    for call in run.records(journal, LoggedCall):
+        usage.add(call)
     return usage
 
 
-class _LoggedCall(BaseModel):
+class LoggedCall(BaseModel):
+    id: str
     reply: Reply
     seconds: float
 
@@ -81,27 +84,31 @@ class Caller:
         budget: Gate,
         seed: int = 0,
         on_event: Listener = ignore,
+        *,
+        journal: str = "calls",
+        limit_flag: str = "--max-decisions",
     ) -> None:
         self.usage = Usage()
         self._model = model
         self._run = run
-        self._log = run.journal("calls")
+        self._log = run.journal(journal)
+        self._unknown_price = _UNKNOWN_PRICE.format(flag=limit_flag)
         self._prompts = prompts
         self._budget = budget
         self._seed = seed
         self._on_event = on_event
         self._said: set[str] = set()
         self._lock = threading.Lock()
-        for call in run.records("calls", _LoggedCall):
+        for call in run.records(journal, LoggedCall):
             budget.charge(call.reply.cost_usd or 0.0)
-            self.usage.add(call.reply, call.seconds)
+            self.usage.add(call)
 
     def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
         """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.
 
         `parse` gets the reply's JSON object, with its keys in lower case.
         """
-        call_ids = (call_id, f"{call_id}/again")
+        call_ids = (call_id, call_id + _AGAIN)
         problem = ""
         for asked, current_id in enumerate(call_ids, 1):
             reply = self._reply(current_id, replace(request, seed=derive_seed(self._seed, current_id)))
@@ -137,8 +144,8 @@ class Caller:
             self._log.append(call_id, {"request": described, "reply": asdict(reply), "seconds": seconds})
             bill.cost_usd = reply.cost_usd or 0.0
             with self._lock:
-                self.usage.add(reply, seconds)
-        for note in reply.notes + ([_UNKNOWN_PRICE] if reply.cost_usd is None else []):
+                self.usage.add(LoggedCall(id=call_id, reply=reply, seconds=seconds))
+        for note in reply.notes + ([self._unknown_price] if reply.cost_usd is None else []):
             self._say_once(note)
         return reply
 

@@ -1,7 +1,5 @@
 """A comparison as tables: cells for a terminal or a page, CSV and Markdown."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from mario_llm.base.text import one_line
 from mario_llm.bench.figures import Figures
 from mario_llm.bench.statistics import Mean
 from mario_llm.bench.summary import ArmSummary, Summary
+from mario_llm.report.spreadsheet import csv_bytes
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#!]")
 _QUESTIONS = {"models": "", "blind": " (strongest baseline)", "control": ""}
@@ -157,11 +156,11 @@ def write_tables(summary: Summary, folder: Path, plots: Sequence[Path] = ()) -> 
     files = {
         "results.md": to_markdown(summary, plots).encode(),
         "results.csv": _results_csv(summary),
-        "differences.csv": _csv(
+        "differences.csv": csv_bytes(
             ("question", "arm", "against", "by", "by_low", "by_high", "p_holm", "verdict"),
             ((t.question, t.first, t.second, *_spread(t.by), t.p, t.verdict) for t in summary.differences),
         ),
-        "episodes.csv": _csv(
+        "episodes.csv": csv_bytes(
             _EPISODE_COLUMNS, ([getattr(e, name) for name in _EPISODE_COLUMNS] for e in summary.episodes)
         ),
     }
@@ -217,24 +216,8 @@ def _results_csv(summary: Summary) -> bytes:
         for arm in summary.arms
         for figures in (arm.overall, *arm.stages)
     )
-    return _csv(columns, rows)
+    return csv_bytes(columns, rows)
 
 
 def _spread(mean: Mean | None) -> tuple[float | None, ...]:
     return (None, None, None) if mean is None else (mean.value, *(mean.interval or (None, None)))
-
-
-def _csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows([columns, *(map(_csv_cell, columns, row) for row in rows)])
-    # Without the mark, Excel misreads every name that is not ASCII.
-    return text.getvalue().encode("utf-8-sig")
-
-
-def _csv_cell(column: str, value: object) -> object:
-    if not isinstance(value, str):
-        return round(value, 8) if isinstance(value, float) else value
-    text = one_line(value)
-    if column == "stage" and text[0].isdigit():
-        return f"W{text}"  # a spreadsheet takes 1-1 for a date
-    return f"'{text}" if text.startswith(tuple("=+-@＝＋－＠")) else text

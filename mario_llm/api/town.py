@@ -1,0 +1,199 @@
+"""The `town` commands, and `resume` of a town."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mario_llm.api.interruption import Interrupted
+from mario_llm.api.paths import PathLike, as_path, optional_path
+from mario_llm.base.errors import UsageError
+from mario_llm.base.events import Listener, Notice, ignore
+from mario_llm.base.text import is_english
+from mario_llm.memory.embedding import SentenceEmbedder
+from mario_llm.models.caller import logged_usage
+from mario_llm.models.settings import refuse_unconfirmed_address
+from mario_llm.models.specs import open_model
+from mario_llm.models.types import InProcess, Model
+from mario_llm.report.town.sheets import write_sheets
+from mario_llm.store.run import Run, RunWriter, check_out, reopen_run
+from mario_llm.town import edits, names
+from mario_llm.town.archive import Archive, as_it_stands
+from mario_llm.town.clock import HOUR
+from mario_llm.town.estimate import TownEstimate, estimate
+from mario_llm.town.fork import fork
+from mario_llm.town.history import History
+from mario_llm.town.interview import MAX_QUESTION_CHARACTERS, Question, TownAnswer, interview
+from mario_llm.town.measures import TownReport, measure
+from mario_llm.town.result import TownResult, stored_result
+from mario_llm.town.runner import run_town
+from mario_llm.town.scenario_file import DEFAULT_SCENARIO, read_source, scenario_path
+from mario_llm.town.settings import TownSettings, scenario_of
+from mario_llm.town.setup import make_setup
+
+
+def town_init(scenario: PathLike = DEFAULT_SCENARIO, *, out: PathLike | None = None) -> Path:
+    """Write a copy of a scenario to edit, as `NAME.toml` unless `out` is given. It never overwrites."""
+    source = scenario_path(scenario)
+    text, target = read_source(source), optional_path(out) or Path(source.name)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        cause = "it exists already" if target.exists() else error.strerror
+        raise UsageError(f"Can't write {target}: {cause}. Choose another --out.") from error
+    return target
+
+
+def town_run(
+    scenario: PathLike = DEFAULT_SCENARIO,
+    *,
+    model: str = "local",
+    hours: float | None = None,
+    jobs: int | None = None,
+    without: str | Sequence[str] | None = None,
+    dry_run: bool = False,
+    base_url: str | None = None,
+    prompt_style: str | None = None,
+    language: str | None = None,
+    prompts: PathLike | None = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    max_cost: float | None = None,
+    timeout: float | None = None,
+    effort: str | None = None,
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    on_event: Listener = ignore,
+) -> TownResult | TownEstimate:
+    """Run a town, as `mario-llm town run` does. With `dry_run` it only returns an estimate."""
+    given = {name: value for name, value in locals().items() if name in TownSettings.model_fields}
+    out_path = optional_path(out)
+    check_out(out_path)
+    setup = make_setup(scenario, optional_path(prompts), on_event, **given)
+    likely = estimate(setup.scenario, setup.settings, setup.scenario.start)
+    if dry_run:
+        return likely
+    with _opened(setup.settings, on_event) as opened, setup.create_run(out_path) as run:
+        return _run(run, opened, likely, on_event)
+
+
+def resume_town(run: RunWriter, changes: dict[str, Any], on_event: Listener) -> TownResult:
+    """`hours` among the changes counts from where the town stands."""
+    town = as_it_stands(run)
+    settings = TownSettings.checked(**TownSettings.of(run).model_dump() | changes)
+    if "hours" in changes:
+        changes["hours"] = (town.now - town.scenario.start + settings.minutes) / HOUR
+        settings = TownSettings.checked(**settings.model_dump() | changes)
+    if town.now >= town.scenario.start + settings.minutes and (result := stored_result(run)):
+        return replace(result, message="The town has run its hours. Add some with --hours.")
+    if "base_url" not in changes:
+        refuse_unconfirmed_address(settings, run.path)
+    likely = estimate(town.scenario, settings, town.now, logged_usage(run).cost_usd or 0.0)
+    with _opened(settings, on_event) as opened:
+        if changes:
+            log = run.journal("changes")
+            log.append(f"change/{len(log) + 1}", {"minute": town.now, **changes})
+        run.update_manifest(settings=settings.model_dump(mode="json"))
+        return _run(run, opened, likely, on_event)
+
+
+def town_interview(
+    run: PathLike,
+    name: str,
+    question: str,
+    *,
+    base_url: str | None = None,
+    max_cost: float | None = None,
+    on_event: Listener = ignore,
+) -> list[TownAnswer]:
+    """Ask one resident, or `"all"`. Nobody remembers it, and the town goes on as it would have."""
+    residents = scenario_of(Run(as_path(run))).person
+    asked = list(residents) if name.strip().lower() == "all" else [names.find(name, residents, "resident")]
+    text = edits.checked("question", question, MAX_QUESTION_CHARACTERS)
+    return _ask(as_path(run), [Question(resident, text) for resident in asked], base_url, max_cost, on_event)
+
+
+def town_whisper(run: PathLike, name: str, text: str) -> str:
+    """Give a resident an inner voice, which they follow once the town goes on. Returns their full name."""
+    with reopen_run(as_path(run)) as writer:
+        return str(edits.whisper(writer, name, text).resident)
+
+
+def town_set(run: PathLike, object: str, state: str) -> str:
+    """Give an object a new state, which is seen once the town goes on. Returns its full address."""
+    with reopen_run(as_path(run)) as writer:
+        return str(edits.set_state(writer, object, state).object)
+
+
+def town_fork(run: PathLike, *, out: PathLike | None = None) -> Path:
+    """Copy a town into a new run directory. From then on the two share nothing."""
+    parent, target = Run(as_path(run)), optional_path(out)
+    check_out(target)
+    if target is not None and target.resolve().is_relative_to(parent.path.resolve()):
+        raise UsageError(f"--out {target} lies inside the town that it copies. Name a directory beside it.")
+    return fork(parent, target)
+
+
+def town_report(
+    run: PathLike | None = None,
+    *,
+    ask: bool = False,
+    base_url: str | None = None,
+    max_cost: float | None = None,
+    on_event: Listener = ignore,
+) -> TownReport:
+    """Measure a town, the latest run unless one is named, and write CSV files into its directory.
+
+    It calls no model, unless `ask` has it put each piece of news to each resident first.
+    """
+    opened = Run.latest() if run is None else Run(as_path(run))
+    scenario = scenario_of(opened)
+    if ask:
+        questions = [Question(name, n.question, n.name) for n in scenario.news for name in scenario.person]
+        if failed := sum(not a.answer for a in _ask(opened.path, questions, base_url, max_cost, on_event)):
+            on_event(Notice(f"{failed} of {len(questions)} questions got no usable reply, and are left out."))
+    history = History.read(opened)
+    if scenario.news and not is_english(language := history.settings.language):
+        on_event(Notice(f"News is traced by its keywords, which must include those in {language}."))
+    report = measure(opened, history)
+    return replace(report, files=write_sheets(report, history))
+
+
+@contextmanager
+def _opened(settings: TownSettings, on_event: Listener) -> Iterator[Model]:
+    model = open_model(settings.model, settings.model_options, on_event)
+    try:
+        yield model
+    finally:
+        if isinstance(model, InProcess):
+            model.close()
+
+
+def _run(run: RunWriter, model: Model, likely: TownEstimate, on_event: Listener) -> TownResult:
+    for line in (str(likely), *likely.warnings):
+        on_event(Notice(line))
+    result = run_town(run, model, SentenceEmbedder(on_event), on_event)
+    if result.outcome == "interrupted":
+        raise Interrupted(result)
+    return result
+
+
+def _ask(
+    path: Path, questions: list[Question], base_url: str | None, max_cost: float | None, on_event: Listener
+) -> list[TownAnswer]:
+    with reopen_run(path) as run:
+        given = {"base_url": base_url, "max_cost": max_cost}
+        changes = {name: value for name, value in given.items() if value is not None}
+        settings = TownSettings.checked(**TownSettings.of(run).model_dump() | changes)
+        if base_url is None:
+            refuse_unconfirmed_address(settings, run.path)
+        with (
+            _opened(settings, on_event) as model,
+            Archive(run, SentenceEmbedder(on_event), on_event) as archive,
+        ):
+            if not archive.is_founded:
+                raise UsageError(f"The town in {path} has not begun. Resume it first.")
+            return interview(run, archive, model, settings, questions, on_event)

@@ -1,0 +1,185 @@
+"""The `town` commands."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import mario_llm
+from mario_llm.base.text import one_line
+from mario_llm.cli import options, output
+from mario_llm.cli.options import flag
+
+if TYPE_CHECKING:
+    from mario_llm.town.result import TownResult
+
+app = typer.Typer(
+    help="Run a town of generative agents, and talk to its residents.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+_Scenario = Annotated[str, typer.Argument(help="cafe, smallville or a TOML file.")]
+_Run = Annotated[str, typer.Argument(help="A town's run directory.")]
+_Name = Annotated[str, typer.Argument(help="A resident. The first name will do.")]
+_Confirm = Annotated[str | None, flag("--base-url", "URL", "Confirms the town's address, or replaces it.")]
+_Cap = Annotated[float | None, flag("--max-cost", "USD", "A total over the town and its interviews.")]
+
+
+@app.command()
+def init(
+    scenario: _Scenario = "cafe",
+    out: Annotated[str | None, flag("--out", "FILE", "SCENARIO.toml unless given.")] = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Write a copy of a scenario to edit."""
+    path = mario_llm.town_init(scenario, out=out)
+    words = f"Wrote {path}. Edit it, then: mario-llm town run {output.shell_word(path)}"
+    output.show({"scenario": str(path)}, one_line(words))
+
+
+@app.command()
+def run(
+    scenario: _Scenario = "cafe",
+    model: Annotated[str, flag("--model", "SPEC", "Who thinks. local is SmolLM2-1.7B here.")] = "local",
+    hours: Annotated[float | None, flag("--hours", "N", "Game hours. The scenario's unless given.")] = None,
+    jobs: Annotated[
+        int | None, flag("--jobs", "N", "Calls side by side. 8 for a hosted model, else 1, unless given.")
+    ] = None,
+    without: Annotated[
+        list[str] | None, flag("--without", "PART", "reflection, planning or memory. It may be repeated.")
+    ] = None,
+    dry_run: Annotated[bool, flag("--dry-run", None, "Only estimate calls, cost and time.")] = False,
+    base_url: options.BaseUrl = None,
+    prompt_style: options.PromptStyle = None,
+    language: options.Language = "English",
+    prompts: options.Prompts = None,
+    seed: Annotated[int, flag("--seed", "N", "Drives local's sampling, and who is noticed in a crowd.")] = 0,
+    out: options.Out = None,
+    max_cost: options.MaxCost = 1.0,
+    timeout: options.Timeout = 120.0,
+    effort: options.Effort = None,
+    temperature: options.Temperature = None,
+    max_tokens: options.MaxTokens = None,
+    no_video: Annotated[bool, typer.Option("--no-video", hidden=True)] = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Run a town."""
+    flags = dict(locals())
+    del flags["no_video"]  # a town renders none by itself, but scripts pass it as they do to `play`
+    follow(mario_llm.town_run, flags)
+
+
+@app.command()
+def interview(
+    run: _Run,
+    name: Annotated[str, typer.Argument(help="A resident, or all.")],
+    question: str,
+    base_url: _Confirm = None,
+    max_cost: _Cap = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Ask residents a question. It changes nothing."""
+    from mario_llm.cli.display import Display
+
+    with Display() as display:
+        answers = mario_llm.town_interview(
+            run, name, question, base_url=base_url, max_cost=max_cost, on_event=display
+        )
+    lines = (f"{it.resident}: {it.answer or f'(no usable reply: {it.problem})'}" for it in answers)
+    output.show(list(map(asdict, answers)), "\n".join(map(one_line, lines)))
+    raise typer.Exit(0 if all(it.answer for it in answers) else 1)
+
+
+@app.command()
+def whisper(
+    run: _Run, name: _Name, text: str, as_json: options.Json = False, debug: options.Debug = False
+) -> None:
+    """Speak as a resident's inner voice, which they follow."""
+    resident = mario_llm.town_whisper(run, name, text)
+    words = f"{resident} will act on it when the town goes on: {_further(run)}"
+    output.show({"run": run, "resident": resident, "text": text}, one_line(words))
+
+
+@app.command("set")
+def set_state(
+    run: _Run,
+    thing: Annotated[str, typer.Argument(metavar="OBJECT", help='Such as stove, or "Corner Cafe: stove".')],
+    state: Annotated[str, typer.Argument(help="Such as burning.")],
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Change an object's state, for those who come to see it."""
+    address = mario_llm.town_set(run, thing, state)
+    words = f"{address} is {state} when the town goes on: {_further(run)}"
+    output.show({"run": run, "object": address, "state": state}, one_line(words))
+
+
+@app.command()
+def fork(
+    run: _Run, out: options.Out = None, as_json: options.Json = False, debug: options.Debug = False
+) -> None:
+    """Copy a town, to try another future on the copy."""
+    path = mario_llm.town_fork(run, out=out)
+    output.show({"run": str(path)}, one_line(f"Forked. To run the copy: {_further(path)}"))
+
+
+@app.command()
+def report(
+    run: Annotated[
+        str | None, typer.Argument(help="A town's run directory. The latest unless given.")
+    ] = None,
+    ask: Annotated[
+        bool, flag("--ask", None, "First ask each resident about each news, a call each.")
+    ] = False,
+    base_url: _Confirm = None,
+    max_cost: _Cap = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Measure the spread of news, ties, attendance and cost, and write CSV files."""
+    from mario_llm.cli.display import Display
+    from mario_llm.report.town.words import report_lines
+
+    with Display() as display:
+        found = mario_llm.town_report(run, ask=ask, base_url=base_url, max_cost=max_cost, on_event=display)
+    files = one_line(f"In {found.run}: {', '.join(path.name for path in found.files)}")
+    output.show(found.to_json(), "\n".join([*report_lines(found), files]))
+
+
+def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
+    """Pass a command's flags to its Python twin, and show the town as it runs."""
+    from mario_llm.cli.town_display import TownDisplay
+    from mario_llm.report.town.words import headline
+
+    del flags["as_json"], flags["debug"]
+    with TownDisplay() as display:
+        try:
+            result = twin(**flags, on_event=display)
+        except mario_llm.Interrupted as interruption:
+            result = interruption.result
+    if isinstance(result, mario_llm.TownEstimate):
+        output.show(result.to_json(), "\n".join(map(one_line, (str(result), *result.warnings))))
+        return
+    for line in filter(None, (result.message, _way_on(result))):
+        display.say(line)
+    stopped = "" if result.outcome == "finished" else f" ({result.outcome}, unfinished)"
+    lines = [*headline(result), f"It is {result.time}{stopped}.", one_line(f"Run: {result.run}")]
+    output.show(result.to_json(), "\n".join(lines))
+    raise typer.Exit(output.exit_code(result.outcome))
+
+
+def _further(run: object) -> str:
+    return f"mario-llm resume {output.shell_word(run)} --hours 1"
+
+
+def _way_on(result: "TownResult") -> str:
+    run = output.shell_word(result.run)
+    if result.outcome == "finished":
+        return f"To watch it: mario-llm view {run}"
+    cap = f" --max-cost {output.higher_cap(result.cost_usd)}" if result.outcome == "budget" else ""
+    return f"To go on: mario-llm resume {run}{cap}"

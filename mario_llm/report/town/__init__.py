@@ -1,0 +1,1 @@
+"""A town's report, replay page and video."""

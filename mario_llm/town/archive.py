@@ -1,0 +1,133 @@
+"""A town on disk. `ticks.jsonl` is the truth, and `memory.db` is an index that can be rebuilt from it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from pydantic import ValidationError
+
+from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.events import Listener, Working
+from mario_llm.memory.embedding import Embedder
+from mario_llm.memory.records import MAX_KEY_CHARACTERS, Change, Draft
+from mario_llm.memory.store import MemoryStore
+from mario_llm.store.run import Run, RunWriter
+from mario_llm.town.clock import HOUR, TICK
+from mario_llm.town.settings import scenario_of
+from mario_llm.town.state import Memory, Tick, Town
+
+TICKS = "ticks"
+MEMORY_FILE = "memory.db"
+_UNRATED_IMPORTANCE = 5.0
+
+
+def unfold(run: Run, town: Town) -> Iterator[Tick]:
+    """Bring a new `town` through each stored tick in turn. The first is its founding, and takes no time."""
+    for number, tick in enumerate(run.records(TICKS, Tick)):
+        try:
+            town.apply(tick)
+        except ValidationError as error:
+            raise run.damaged(f"{TICKS}.jsonl", first_problem(error)[0]) from error
+        if tick.minute != town.now or town.residents.keys() != town.scenario.person.keys():
+            raise run.damaged(f"{TICKS}.jsonl", f"line {number + 1}")
+        town.now += TICK if number else 0
+        yield tick
+
+
+def unfounded(run: Run) -> Town:
+    scenario = scenario_of(run)
+    return Town(scenario, scenario.start)
+
+
+def as_it_stands(run: Run) -> Town:
+    town = unfounded(run)
+    for _ in unfold(run, town):
+        pass
+    return town
+
+
+class Archive:
+    """The town as its last whole tick left it, with its memory."""
+
+    def __init__(self, run: RunWriter, embedder: Embedder, on_event: Listener) -> None:
+        self.town = unfounded(run)
+        self.fallbacks = 0
+        self._run = run
+        self._journal = run.journal(TICKS)
+        self.store = self._open_store(embedder)
+        try:
+            self._catch_up(on_event)
+        except BaseException:
+            self.store.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.store.close()
+
+    @property
+    def is_founded(self) -> bool:
+        return bool(len(self._journal))
+
+    @contextmanager
+    def storing(self, tick: Tick) -> Iterator[list[Memory]]:
+        """Give the tick's memories their ids, yield those that are no repeats, and then log the tick."""
+        number = len(self._journal)
+        with self.store.batch():
+            yield self._index(number, tick)
+            self._journal.append(f"tick/{number}", tick.model_dump(mode="json", exclude_defaults=True))
+        self.fallbacks += len(tick.fallbacks)
+
+    def _open_store(self, embedder: Embedder) -> MemoryStore:
+        path = self._run.path / MEMORY_FILE
+        try:
+            store = MemoryStore(path, embedder=embedder)
+            if store.counter(TICKS) <= len(self._journal):
+                return store
+            store.close()
+        except UsageError:
+            pass  # damaged, or made with another embedder
+        path.unlink(missing_ok=True)
+        return MemoryStore(path, embedder=embedder)
+
+    def _catch_up(self, on_event: Listener) -> None:
+        indexed, total = self.store.counter(TICKS), len(self._journal)
+        for number, tick in enumerate(unfold(self._run, self.town)):
+            self.fallbacks += len(tick.fallbacks)
+            if number >= indexed:
+                logged = tick.memories
+                with self.store.batch():
+                    self._index(number, tick)
+                    if tick.memories != logged:
+                        raise self._run.damaged(f"{TICKS}.jsonl", f"line {number + 1}")
+                if total - indexed > 1:
+                    on_event(Working("Indexing the town's memories", number + 1 - indexed, total - indexed))
+
+    def _index(self, number: int, tick: Tick) -> list[Memory]:
+        store, hour = self.store, tick.minute / HOUR
+        added = store.add_many(f"{number}/add", [_draft(memory, hour) for memory in tick.memories])
+        tick.memories = [m.model_copy(update={"id": a.id}) for m, a in zip(tick.memories, added, strict=True)]
+        for record_id, rating in tick.ratings.items():
+            self._rate(f"{number}/rate/{record_id}", record_id, rating)
+        store.mark_recalled(f"{number}/recall", tick.recalled, hour)
+        store.advance_to(f"{number}/count", TICKS, number + 1)
+        return [memory for memory, result in zip(tick.memories, added, strict=True) if not result.repeated]
+
+    def _rate(self, operation: str, record_id: int, rating: float) -> None:
+        self.store.update(operation, record_id, lambda _: Change(importance=rating))
+
+
+def _draft(memory: Memory, hour: float) -> Draft:
+    return Draft(
+        owner=memory.owner,
+        kind=memory.kind,
+        text=memory.text,
+        key=memory.text[:MAX_KEY_CHARACTERS],
+        topic=memory.talk,
+        importance=memory.importance or _UNRATED_IMPORTANCE,
+        created=hour,
+        evidence=memory.evidence,
+        merge=True,
+    )

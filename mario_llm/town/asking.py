@@ -1,0 +1,77 @@
+"""Name a resident's calls, and stop the town when reply after reply is of no use."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mario_llm.base.errors import MarioError
+from mario_llm.base.files import json_bytes
+from mario_llm.models.caller import Answer, Caller
+from mario_llm.models.types import Request
+from mario_llm.store.journal import Journal
+
+DISCARDED = "discarded"
+REFLECTIONS = "reflections"
+MAX_FALLBACKS_IN_A_ROW = 5
+
+
+class Garbled(MarioError):
+    """The town would go on by its fallbacks alone."""
+
+
+@dataclass(frozen=True)
+class CallName:
+    """The start of a call's id."""
+
+    minute: int
+    resident: int
+    """Their place in the scenario, from 0."""
+    purpose: str
+
+    def __str__(self) -> str:
+        return f"{self.minute}/{self.resident}/{self.purpose}"
+
+    @classmethod
+    def of(cls, call_id: str) -> Self:
+        minute, resident, purpose, *_ = call_id.split("/")
+        return cls(int(minute), int(resident), purpose)
+
+
+class Asker:
+    """An id ends in a digest of its request, so a logged reply never answers a prompt that has changed."""
+
+    def __init__(self, caller: Caller, discarded: Journal) -> None:
+        self.caller = caller
+        self._discarded = discarded
+        self._failed_this_tick: dict[str, str] = {}
+        self._in_a_row = 0
+        self._lock = threading.Lock()
+
+    def begin_tick(self) -> None:
+        self._failed_this_tick.clear()
+
+    def ask[T](self, name: CallName, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
+        content = json_bytes([[message.parts for message in request.messages], request.schema])
+        call_id = f"{name}/{hashlib.sha256(content).hexdigest()[:8]}"
+        while call_id in self._discarded:
+            call_id += "+"
+        answer = self.caller.ask(call_id, request, parse)
+        with self._lock:
+            self._in_a_row = self._in_a_row + 1 if answer.value is None else 0
+            if answer.value is None:
+                self._failed_this_tick[call_id] = answer.problem
+            if self._in_a_row >= MAX_FALLBACKS_IN_A_ROW:
+                self.discard_failures()
+                raise Garbled(
+                    f"The model gave no usable reply to {MAX_FALLBACKS_IN_A_ROW} requests in a row, each "
+                    f"asked twice. The last problem: {answer.problem}."
+                )
+        return answer
+
+    def discard_failures(self) -> None:
+        """So that a resumed town asks anew, and does not read the same replies from its log."""
+        for call_id, problem in self._failed_this_tick.items():
+            self._discarded.append(call_id, {"problem": problem})
+        self._failed_this_tick.clear()

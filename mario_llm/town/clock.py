@@ -1,0 +1,62 @@
+"""Game time, in minutes since the midnight that began the town's first day."""
+
+import datetime
+import re
+import unicodedata
+from dataclasses import dataclass
+
+TICK = 5
+HOUR = 60
+DAY = 24 * HOUR
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = "January February March April May June July August September October November December"
+_TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::00)?|h)? ?(?:([ap])\.? ?m\.?)?")
+_NAMED = {"noon": 12 * HOUR, "midday": 12 * HOUR, "midnight": 0}
+
+
+def parse_time(written: object) -> int | None:
+    """The minute of the day that `7am`, `7:00`, `07:00`, `7:30 PM` or `noon` names, or None."""
+    text = " ".join(unicodedata.normalize("NFKC", str(written)[:40]).lower().split())
+    if not (match := _TIME.fullmatch(text)):
+        return _NAMED.get(text)
+    hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
+    if minute >= HOUR or not (1 <= hour <= 12 if half else hour * HOUR + minute <= DAY):
+        return None
+    return ((hour % 12 + 12 * (half == "p") if half else hour) * HOUR + minute) % DAY
+
+
+def time_of_day(minute: int) -> str:
+    return f"{minute % DAY // HOUR:02}:{minute % HOUR:02}"
+
+
+def next_time(minute_of_day: int, earliest: int) -> int:
+    """The first moment from `earliest` on at which the clock shows this."""
+    return earliest + (minute_of_day - earliest) % DAY
+
+
+def on_tick(minutes: float) -> int:
+    return round(minutes / TICK) * TICK
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Its words are the same in every locale, since they go into prompts."""
+
+    first_day: datetime.date
+
+    def date(self, minute: int) -> datetime.date:
+        return self.first_day + datetime.timedelta(days=minute // DAY)
+
+    def weekday(self, minute: int) -> str:
+        return _WEEKDAYS[self.date(minute).weekday()]
+
+    def day(self, minute: int) -> str:
+        date = self.date(minute)
+        return f"{self.weekday(minute)} {date.day} {_MONTHS.split()[date.month - 1]}"
+
+    def moment(self, minute: int) -> str:
+        return f"{self.day(minute)}, {time_of_day(minute)}"
+
+    def short(self, minute: int) -> str:
+        return f"{self.weekday(minute)[:3]} {time_of_day(minute)}"

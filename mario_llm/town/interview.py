@@ -1,0 +1,152 @@
+"""Ask residents a question. The answers are logged beside the town, and nobody remembers being asked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from mario_llm.base.events import Listener, Working
+from mario_llm.base.prompts import Prompts
+from mario_llm.models.budget import Budget, BudgetReached
+from mario_llm.models.caller import Caller, LoggedCall
+from mario_llm.models.schemas import Schema
+from mario_llm.models.types import Model
+from mario_llm.store.run import Run, RunWriter
+from mario_llm.town.archive import Archive
+from mario_llm.town.asking import Asker
+from mario_llm.town.crew import Crew
+from mario_llm.town.edits import apply_edit, edits_by_minute
+from mario_llm.town.fields import YES_OR_NO, read_text, read_yes
+from mario_llm.town.mind import Faculties, Mind
+from mario_llm.town.settings import TownSettings
+
+INTERVIEWS = "interviews"
+INTERVIEW_CALLS = "interview_calls"
+INTERVIEW_DISCARDED = "interview_discarded"
+MAX_QUESTION_CHARACTERS = 1_000
+
+_MAX_ANSWER_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Question:
+    resident: str
+    text: str
+    news: str | None = None
+    """The name of the news that it asks about. The resident then also says whether they know of it."""
+
+
+class LoggedAnswer(BaseModel):
+    minute: int
+    resident: str
+    question: str
+    answer: str
+    news: str | None = None
+    says_they_know: bool | None = None
+    memories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TownAnswer:
+    resident: str
+    time: str
+    question: str
+    answer: str
+    """Empty if the model gave no usable reply."""
+    problem: str
+    memories: tuple[str, ...]
+    """Those that the resident recalled for it."""
+
+
+def budget_after(run: Run, journal: str, cap_usd: float) -> Budget:
+    """A town and its interviews share one cap."""
+    budget = Budget(cap_usd)
+    budget.write_off(sum(call.reply.cost_usd or 0.0 for call in run.records(journal, LoggedCall)))
+    return budget
+
+
+def interview(
+    run: RunWriter,
+    archive: Archive,
+    model: Model,
+    settings: TownSettings,
+    questions: Sequence[Question],
+    on_event: Listener,
+) -> list[TownAnswer]:
+    """A question that was asked at this minute before is answered from the log."""
+    town, prompts = archive.town, Prompts(run.prompts())
+    # A whisper is heard at once, though only the next tick stores it.
+    for edit in edits_by_minute(run, town.scenario).get(town.now, ()):
+        apply_edit(town, edit)
+    crew = Crew(settings.jobs, budget_after(run, "calls", settings.max_cost))
+    caller = Caller(
+        model, run, prompts, crew, settings.seed, on_event, journal=INTERVIEW_CALLS, limit_flag="--hours"
+    )
+    asker = Asker(caller, run.journal(INTERVIEW_DISCARDED))
+    faculties = Faculties(town.scenario, settings, archive.store, prompts, asker)
+    log = run.journal(INTERVIEWS)
+    answered: list[Question] = []
+
+    def ask(question: Question) -> TownAnswer:
+        mind = Mind(faculties, question.resident, town.residents[question.resident], town.now)
+        call_id, logged, problem = _ask(mind, question)
+        if logged.answer and call_id not in log:
+            log.append(call_id, logged.model_dump(mode="json", exclude_none=True))
+        answered.append(question)
+        if len(questions) > 1:
+            on_event(Working("Interviewing", len(answered), len(questions)))
+        return TownAnswer(
+            resident=question.resident,
+            time=town.scenario.calendar.moment(town.now),
+            question=question.text,
+            answer=logged.answer,
+            problem=problem,
+            memories=logged.memories,
+        )
+
+    try:
+        with crew:
+            return crew.gather([crew.start(ask, question) for question in questions])
+    except BudgetReached:
+        raise BudgetReached(
+            f"Another call could take the town and its interviews past ${settings.max_cost:g}. "
+            "Ask again with a higher --max-cost."
+        ) from None
+    finally:
+        asker.discard_failures()
+
+
+def _ask(mind: Mind, question: Question) -> tuple[str, LoggedAnswer, str]:
+    """The call's id, the answer, and the problem if there is none."""
+    asks_if_known = question.news is not None
+    fields: dict[str, Schema] = {"answer": mind.fields.prose(3)}
+
+    def read(reply: dict[str, Any]) -> tuple[str, bool | None]:
+        knows = read_yes(reply, "knew") if asks_if_known else None
+        return read_text(reply, "answer", _MAX_ANSWER_CHARACTERS), knows
+
+    memories = mind.recall(question.text, most=5 if mind.settings.is_brief else 12)
+    request = mind.request(
+        "interview",
+        fields | ({"knew": YES_OR_NO} if asks_if_known else {}),
+        {
+            "question": question.text,
+            "place": mind.me.place,
+            "activity": mind.me.activity,
+            "memories": memories,
+            "asks_if_known": asks_if_known,
+        },
+    )
+    reply = mind.faculties.asker.ask(mind.call_name("interview"), request, read)
+    text, knows = reply.value or ("", None)
+    logged = LoggedAnswer(
+        minute=mind.now,
+        resident=mind.name,
+        question=question.text,
+        answer=text,
+        news=question.news,
+        says_they_know=knows,
+        memories=tuple(memories),
+    )
+    return reply.call_ids[0], logged, reply.problem

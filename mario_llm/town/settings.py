@@ -1,0 +1,74 @@
+"""The settings of a town, as stored in its manifest."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator
+
+from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.models.settings import CallSettings
+from mario_llm.store.run import Run
+from mario_llm.town.clock import HOUR, TICK, on_tick
+from mario_llm.town.scenario import Scenario
+
+KIND = "town"
+MAX_HOURS = 24 * 366
+MAX_JOBS = 256
+
+type Faculty = Literal["reflection", "planning", "memory"]
+
+
+class TownSettings(CallSettings):
+    hours: float = Field(gt=0, le=MAX_HOURS)
+    """A total over the run and its resumes."""
+    jobs: int = Field(default=1, ge=1, le=MAX_JOBS)
+    without: tuple[Faculty, ...] = ()
+    prompt_style: Literal["full", "brief"] = "full"
+
+    @field_validator("prompt_style", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("without", mode="before")
+    @classmethod
+    def _each_once(cls, value: Any) -> Any:
+        given = value if isinstance(value, list | tuple | set) else [value]
+        return sorted({word.strip().lower() for text in given for word in str(text).split(",")})
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        require_town(run)
+        return super().of(run)
+
+    @property
+    def minutes(self) -> int:
+        return max(on_tick(self.hours * HOUR), TICK)
+
+    @property
+    def is_brief(self) -> bool:
+        return self.prompt_style == "brief"
+
+    @property
+    def plans(self) -> bool:
+        return "planning" not in self.without
+
+    @property
+    def remembers(self) -> bool:
+        return "memory" not in self.without
+
+    @property
+    def reflects(self) -> bool:
+        return self.remembers and "reflection" not in self.without
+
+
+def require_town(run: Run) -> None:
+    if run.manifest.get("kind") != KIND:
+        raise UsageError(f"{run.path} is not a town. Give a directory that `town run` wrote.")
+
+
+def scenario_of(run: Run) -> Scenario:
+    require_town(run)
+    try:
+        return Scenario.model_validate(run.manifest.get("scenario"))
+    except ValidationError as error:
+        raise run.damaged("run.json", f"scenario.{first_problem(error)[0]}".rstrip(".")) from error
