@@ -57,8 +57,10 @@ class InProcessModel[Loaded](ABC):
     def close(self) -> None:
         """Free the model's memory. A later call loads it again."""
         with self._lock:
+            if self._loaded is not None:
+                self._free(self._loaded)
             self._loaded = None
-            self._release_memory()
+            return_freed_memory()
 
     @abstractmethod
     def _load(self) -> Loaded: ...
@@ -67,8 +69,8 @@ class InProcessModel[Loaded](ABC):
     def _write(self, request: Request, loaded: Loaded) -> tuple[int, Written]:
         """The number of tokens in the prompt, and the reply."""
 
-    def _release_memory(self) -> None:
-        return_freed_memory()
+    def _free(self, loaded: Loaded) -> None:  # noqa: B027 (only some runtimes need it)
+        """Whatever dropping the last reference would leave behind."""
 
     def _sampling(self, request: Request, input_tokens: int, context: int) -> Sampling:
         room = context - input_tokens

@@ -190,10 +190,19 @@ def test_an_overflow_is_never_a_move(copy, monkeypatch):
         opened(copy).complete(HELLO)
 
 
-def test_running_out_of_memory_in_a_call_is_explained(gemma, monkeypatch):
-    monkeypatch.setattr(transformers.Gemma2Model, "forward", lambda *_, **__: torch.empty(2**60))
+def test_running_out_of_memory_is_explained_and_its_traceback_keeps_no_weights(gemma, monkeypatch):
+    networks = []
+
+    def greedy(network, *_, **__):
+        networks.append(network)
+        return torch.empty(2**60)
+
+    monkeypatch.setattr(transformers.Gemma2Model, "forward", greedy)
+    model = opened(gemma)
     with pytest.raises(ProviderError, match="ran out of memory"):
-        opened(gemma).complete(HELLO)
+        model.complete(HELLO)
+    model.close()
+    assert networks[0].num_parameters() == 0
 
 
 @pytest.mark.parametrize(("major", "minor", "dtype"), [(7, 5, "float16"), (8, 9, "bfloat16")])

@@ -1,6 +1,5 @@
 """A transformers model that runs inside this process."""
 
-import gc
 from dataclasses import replace
 from typing import Any
 
@@ -87,7 +86,8 @@ class TransformersModel(InProcessModel[tuple[Any, SchemaWriter]]):
             **inputs, max_new_tokens=max_tokens, logits_processor=[steer], stopping_criteria=[is_over]
         )
 
-    def _release_memory(self) -> None:
-        gc.collect()
+    def _free(self, loaded: tuple[Any, SchemaWriter]) -> None:
+        # A notebook keeps the last traceback, and with it the network. Two would not fit on its GPU.
+        for parameter in loaded[0].parameters():
+            parameter.data = parameter.data.new_empty(0)
         empty_cache(self._hardware)
-        super()._release_memory()
