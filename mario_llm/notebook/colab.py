@@ -34,9 +34,9 @@ def mount_drive() -> None:
         ) from error
 
 
-def load_key(spec: str) -> None:
+def load_key(provider_name: str) -> None:
     """Put this one provider's secret into the environment, where a key that is already set stands in."""
-    provider = load_providers().get(spec.partition("/")[0].strip().lower())
+    provider = load_providers().get(provider_name)
     if not in_colab() or provider is None or not (name := provider.key_variable):
         return
     userdata = _colab("userdata")

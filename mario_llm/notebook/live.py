@@ -6,29 +6,31 @@ from collections import deque
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Self
 
-from mario_llm.base.events import Event, Notice, Working
+from mario_llm.base.events import Event, Listener, Notice, Working, ignore
 from mario_llm.base.text import counted, dollars
 from mario_llm.bench.events import Tally
 from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.events import Frame, Learned, Moved, Started
 from mario_llm.game.frames import to_png
-from mario_llm.notebook import markup
+from mario_llm.notebook import markup, town
 from mario_llm.notebook.markup import line
 from mario_llm.report.wording import move, reach, why
+from mario_llm.town.events import TownTicked
 
 if TYPE_CHECKING:
     from mario_llm.game.emulator import Screen
 
 _SECONDS_BETWEEN_DRAWS = 0.1
-_LOG_LINES = 6
+_LOG_LINES = 10
 
 
 class LivePanel:
     """A listener. When the work ends, only its notices stay."""
 
-    def __init__(self) -> None:
+    def __init__(self, also: Listener = ignore) -> None:
         from IPython.display import DisplayHandle
 
+        self._also = also
         self._handle = DisplayHandle()
         self._notices: list[str] = []
         self._heading = self._task = self._state = ""
@@ -71,9 +73,13 @@ class LivePanel:
                 counts = f"{event.done} of {event.total} episodes, {counted(event.calls, 'call')}"
                 self._state = markup.bar(f"{counts}, {dollars(event.spent_usd)}", event.done, event.total)
                 self._log.extend([line(event.ended)] if event.ended else [])
+            case TownTicked():
+                self._state = town.clock(event)
+                self._log.extend(town.happenings(event))
         is_stream = isinstance(event, Frame) or (isinstance(event, Working) and self._task)
         if not is_stream or time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS:
             self._draw()
+        self._also(event)
 
     def _keep_game_speed(self) -> None:
         self._next_frame_at = max(self._next_frame_at + 1 / FRAMES_PER_SECOND, time.monotonic())

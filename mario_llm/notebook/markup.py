@@ -14,6 +14,7 @@ MAX_INLINE_BYTES = 20 * MEGABYTE
 _STYLES = {
     "plain": "",
     "title": "font-weight:bold",
+    "item": "padding-left:1.5em",
     "quiet": "opacity:.7",
     "warning": "border-left:3px solid #d98200;padding-left:.5em",
     "memory": "border-left:3px solid #1a9fb0;padding-left:.5em",

@@ -11,13 +11,17 @@ from mario_llm.bench.estimate import Estimate
 from mario_llm.game.result import PlayResult
 from mario_llm.game.steps import Step, read_steps
 from mario_llm.game.wording import move
-from mario_llm.notebook import markup
+from mario_llm.notebook import markup, town
 from mario_llm.notebook.markup import line
 from mario_llm.notebook.session import Notebook
 from mario_llm.report import wording
 from mario_llm.report.estimates import estimate_table, estimated_time
 from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
 from mario_llm.store.run import Run
+from mario_llm.town.estimate import TownEstimate
+from mario_llm.town.interview import TownAnswer
+from mario_llm.town.measures import TownReport
+from mario_llm.town.result import TownResult
 
 _MOST_STEPS = 40
 
@@ -32,6 +36,12 @@ def as_html(result: object) -> str:
 @singledispatch
 def _pieces(result: object) -> list[str]:
     return [line(repr(result))]
+
+
+_pieces.register(TownResult, town.result)
+_pieces.register(TownEstimate, town.estimate)
+_pieces.register(TownAnswer, town.answer)
+_pieces.register(TownReport, town.report)
 
 
 @_pieces.register

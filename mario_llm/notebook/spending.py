@@ -12,6 +12,7 @@ from mario_llm.bench.layout import KIND, Comparison
 from mario_llm.bench.ledger import paid_calls
 from mario_llm.models.caller import LoggedCall
 from mario_llm.store.run import Run
+from mario_llm.town.interview import INTERVIEW_CALLS
 
 SPENDING_FILE = "spending.json"
 
@@ -67,10 +68,11 @@ class Spending:
         accounts = self._accounts.values()
         return max((account.dearest_usd.get(model, 0) for model in models for account in accounts), default=0)
 
-    def write_off_call(self, run: Run) -> None:
-        """A provider bills a call that a stopped cell left behind. A comparison counts those itself."""
+    def write_off_calls(self, run: Run) -> None:
+        """A provider bills the calls that a stopped cell left behind. A comparison counts those itself."""
         if run.manifest.get("kind") != KIND and _key(run) in self._accounts:
-            self._accounts[_key(run)].lost_usd += self.dearest_call_usd(models_of(run))
+            in_flight = run.manifest["settings"].get("jobs", 1)
+            self._accounts[_key(run)].lost_usd += in_flight * self.dearest_call_usd(models_of(run))
             self._save()
 
     def _enter(self, key: str, account: _Account) -> None:
@@ -109,7 +111,8 @@ def _account_of(run: Run) -> _Account:
 
 
 def _logged_costs(run: Run) -> list[float]:
-    return [call.reply.cost_usd or 0.0 for call in run.records("calls", LoggedCall)]
+    calls = (call for journal in ("calls", INTERVIEW_CALLS) for call in run.records(journal, LoggedCall))
+    return [call.reply.cost_usd or 0.0 for call in calls]
 
 
 def _read(file: Path) -> dict[str, _Account]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from mario_llm.base.display import Displayable
 from mario_llm.base.text import counted
 from mario_llm.models.pricing import Metered, cost_usd
 from mario_llm.models.providers import load_providers
@@ -24,7 +25,7 @@ _LONG_SECONDS = 3_600
 
 
 @dataclass(frozen=True, kw_only=True)
-class TownEstimate:
+class TownEstimate(Displayable):
     scenario: str
     model: str
     residents: int

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from mario_llm.base.display import Displayable, DisplayableList
 from mario_llm.base.events import Listener, Working
 from mario_llm.base.prompts import Prompts
 from mario_llm.models.budget import Budget, BudgetReached
@@ -48,7 +49,7 @@ class LoggedAnswer(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TownAnswer:
+class TownAnswer(Displayable):
     resident: str
     time: str
     question: str
@@ -107,7 +108,7 @@ def interview(
 
     try:
         with crew:
-            return crew.gather([crew.start(ask, question) for question in questions])
+            return DisplayableList(crew.gather([crew.start(ask, question) for question in questions]))
     except BudgetReached:
         raise BudgetReached(
             f"Another call could take the town and its interviews past ${settings.max_cost:g}. "

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from mario_llm.base.display import Displayable
 from mario_llm.models.caller import logged_usage
 from mario_llm.models.specs import public_spec
 from mario_llm.store.run import Run
@@ -17,7 +18,7 @@ CAVEAT = "Residents are a language model's fiction. However believable, they are
 
 
 @dataclass(frozen=True, kw_only=True)
-class TownReport:
+class TownReport(Displayable):
     run: Path
     scenario: str
     model: str

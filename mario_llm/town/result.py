@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from mario_llm.base.display import Displayable
 from mario_llm.store.run import Run, RunWriter
 
 type Outcome = Literal["finished", "budget", "error", "interrupted"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TownResult:
+class TownResult(Displayable):
     """Figures are totals over the run and its resumes, without interviews."""
 
     run: Path

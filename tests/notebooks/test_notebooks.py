@@ -1,4 +1,5 @@
 import ast
+import html
 import re
 
 import nbformat
@@ -101,3 +102,15 @@ def test_where_it_installs_from(tmp_path):
         assert installs() == ""  # it is installed already
         kernel.type_in("sys.modules['nes_py'] = None; colab.uploads['main.zip'] = b''")
         assert installs() == f"mario-llm[hf] @ {(tmp_path / 'main.zip').as_uri()}"
+
+
+def test_town_runs_through_with_no_key(tmp_path):
+    with open_notebook("town", tmp_path, MODEL="local/smollm2-135m", HOURS=0.05) as kernel:
+        cells = kernel.run_all()
+    shown, updates = cells["town"]
+    assert "cafe, local/smollm2-135m: 3 residents" in shown
+    assert any("<progress" in update and "Nora: " in update for update in updates)
+    (page,) = tmp_path.glob("runs/*/index.html")
+    assert html.unescape(re.search(r'<iframe [^>]*srcdoc="([^"]+)"', shown)[1]) == page.read_text("utf-8")
+    assert re.search(r"Theo, .*Have you heard about a concert.*“.+”", cells["interview"][0])
+    assert "Nora: knew from the start" in cells["report"][0]

@@ -3,9 +3,11 @@ import shutil
 import pytest
 
 import mario_llm
-from mario_llm import Notebook, UsageError
+from mario_llm import MarioError, Notebook, UsageError
 from mario_llm.report import plots
 from tests.notebooks.fake_colab import FakeColab, NotebookAccessError, SecretNotFoundError, TimeoutException
+from tests.support.loopback import reply
+from tests.support.townsfolk import Townsfolk
 
 QUICK = {"model": "openai/m", "no_video": True, "watch": False}
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -58,6 +60,22 @@ def test_a_secret_that_is_withheld_leaves_the_environment(error, words, server, 
 def test_bad_settings_are_refused(settings):
     with pytest.raises(UsageError, match=r"The budget must be|only in Colab"):
         Notebook(**settings)
+
+
+def test_a_town_and_its_interviews_draw_on_the_same_budget(server):
+    folk = Townsfolk(interview=lambda prompt, draft: {"answer": MARKUP})
+    server.script = lambda call: reply(
+        call, folk.answer(call.text, call.schema), input_tokens=100_000, output_tokens=0
+    )
+    stopped = Notebook(0.25).town_run(model="openai/m", hours=0.05)
+    assert (stopped.outcome, len(server.calls)) == ("budget", 2) and "notebook.resume(" in stopped.message
+    town = Notebook(9).resume()
+    notebook = Notebook(town.cost_usd + 0.15)
+    answers = notebook.town_interview(town.run, "Theo", MARKUP)
+    assert answers._repr_html_().count("&lt;img src=x") == 2
+    with pytest.raises(MarioError, match="spent over all cells"):
+        notebook.town_interview(town.run, "June", "And you?")
+    assert len(server.calls) == town.calls + 1 == round(10 * notebook.spent_usd)
 
 
 def test_text_stays_text_in_every_result(monkeypatch):

@@ -9,14 +9,17 @@ from mario_llm.models import specs
 from mario_llm.models.types import ModelOptions
 from mario_llm.report import plots
 from tests.support.loopback import Loopback, reply
+from tests.support.mario import move
+from tests.support.townsfolk import Townsfolk
 
 MOST_DECISIONS = 5
+MOST_HOURS = 0.1
 
 
 @contextmanager
 def cut_short(monkeypatch):
     """Specs, flags and files are still checked by the real code."""
-    with Loopback(lambda call: reply(call, _example_of(call.schema))) as server:
+    with Loopback(_answer) as server:
         real_endpoint = specs.find_endpoint
 
         def endpoint(name, provider, model, address):
@@ -41,15 +44,16 @@ def _shorten_runs(monkeypatch):
         real = getattr(mario_llm, name)
 
         def short(*arguments, **flags):
-            flags |= {flag: min(flags[flag], top) for flag, top in most.items() if flags.get(flag)}
-            if name == "play":
-                flags["max_decisions"] = flags.get("max_decisions") or MOST_DECISIONS
-            return real(*arguments, **flags | {"no_video": True})
+            for flag, top in most.items():
+                if flags.get(flag) or name != "resume":
+                    flags[flag] = min(flags.get(flag) or top, top)
+            return real(*arguments, **flags | ({} if name == "town_run" else {"no_video": True}))
 
         monkeypatch.setattr(mario_llm, name, short)
 
     limit("play", max_decisions=MOST_DECISIONS)
-    limit("resume", max_decisions=MOST_DECISIONS + 1, episodes=1)
+    limit("resume", max_decisions=MOST_DECISIONS + 1, episodes=1, hours=MOST_HOURS)
+    limit("town_run", hours=MOST_HOURS)
     real_draft = compare.draft_comparison
 
     def draft(wishes, on_event):
@@ -60,11 +64,7 @@ def _shorten_runs(monkeypatch):
     monkeypatch.setattr(compare, "draft_comparison", draft)
 
 
-def _example_of(schema):
-    if "enum" in schema:
-        return "run right" if "run right" in schema["enum"] else schema["enum"][0]
-    if schema["type"] == "object":
-        return {name: _example_of(field) for name, field in schema["properties"].items()}
-    if schema["type"] == "array":
-        return [_example_of(schema["items"])] * schema.get("minItems", 1)
-    return {"string": "All is calm.", "boolean": False}.get(schema["type"], 5)
+def _answer(call):
+    if not call.images:
+        return Townsfolk()(call)
+    return reply(call, move() | {"what_went_wrong": "He fell.", "advice": "Jump.", "move_to_change": "1"})
