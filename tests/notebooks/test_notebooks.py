@@ -89,7 +89,7 @@ def test_where_it_installs_from(tmp_path):
 
         def installs(source=""):
             kernel.fill_in(INSTALL_FROM=source)
-            return "".join(re.findall('pip: install --quiet "(.*)"', kernel.run("install")))
+            return "".join(re.findall('pip: install [a-z -]*"(.*)"', kernel.run("install")))
 
         kernel.type_in(
             "get_ipython().register_magic_function(lambda line: print('pip:', line), 'line', 'pip')"
