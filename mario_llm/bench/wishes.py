@@ -10,6 +10,7 @@ from typing import Any, Self
 from mario_llm.base.errors import UsageError, did_you_mean
 from mario_llm.base.files import MEGABYTE, parse_toml, read_text
 from mario_llm.base.text import one_line
+from mario_llm.models.hf.names import is_folder
 
 MAX_FILE_BYTES = MEGABYTE
 
@@ -132,6 +133,8 @@ def _read_value(value: Any, kind: str, folder: Path) -> Any:
 
 def _spec(spec: str, folder: Path) -> str:
     kind, _, rest = spec.strip().partition("/")
+    if kind.lower() == "hf" and is_folder(rest) and "\0" not in rest:
+        return f"hf/{_beside(rest, folder.absolute())}"
     return f"moves/{_beside(rest, folder)}" if kind.lower() == "moves" and rest and "\0" not in rest else spec
 
 

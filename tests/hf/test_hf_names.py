@@ -9,6 +9,7 @@ import pytest
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Notice, Working
+from mario_llm.bench.wishes import read_wishes
 from mario_llm.models.hf.files import download_weights, require_model
 from mario_llm.models.specs import canonical_spec, is_tiny, open_model, public_spec
 from mario_llm.models.types import ModelOptions
@@ -37,6 +38,13 @@ def test_a_folder_becomes_absolute_and_is_shown_by_its_name(tmp_path):
     assert public_spec(spec) == f"hf/{name}"
     assert canonical_spec("hf/~/m") == f"hf/{Path.home() / 'm'}"
     assert public_spec(canonical_spec("hf/Org/Name-1.5")) == "hf/Org/Name-1.5"
+
+
+def test_a_folder_in_a_comparisons_file_lies_beside_that_file(tmp_path):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/arms.toml").write_text('models = ["hf/./mine", "hf/org/name"]', "utf-8")
+    specs = [arm.options["model"] for arm in read_wishes(Path("study/arms.toml")).arms]
+    assert specs == [f"hf/{tmp_path / 'study/mine'}", "hf/org/name"]
 
 
 @pytest.mark.parametrize("spec", ["hf", "hf/gpt2", "hf/a/b/c", "hf/a b/c", "hf/./a\0b", "hf/https://x/a/b"])
