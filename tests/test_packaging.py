@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.loopback import Loopback, in_turn
+from tests.support.townsfolk import Townsfolk
 
 ROOT = Path(__file__).parents[1]
 MOVE = {"explanation": "平地", "reason": "進む", "action": "run right", "frames": 20}
@@ -101,6 +102,14 @@ def test_compare_and_view(mario, folder):
     assert {arm["episodes"] for arm in compared["arms"]} == {2}
     mario("view", compared["run"], "--no-open")
     assert "blind/run" in (folder / compared["run"] / "index.html").read_text("utf-8")
+
+
+def test_a_bundled_town(mario):
+    with Loopback(Townsfolk()) as server:
+        model = ("--model", "vllm/m", "--base-url", server.base_url("vllm"))
+        town = mario("town", "run", *model, "--hours", "1")
+    assert (town["hours"], town["calls"], town["fallbacks"]) == (1, len(server.calls), 0)
+    assert server.calls
 
 
 def test_help_imports_nothing_heavy():
