@@ -1,5 +1,6 @@
 """The packages of the `hf` extra, and how to get them."""
 
+import os
 import sys
 from importlib.util import find_spec
 
@@ -19,12 +20,12 @@ def require_extra() -> None:
     names = (requirement.partition(">")[0] for requirement in REQUIREMENTS)
     if missing := [name for name in names if find_spec(name) is None]:
         raise UsageError(
-            f"hf/ models need the hf extra, and {missing[0]} is missing. Run:\n{install_command()}"
+            f"hf/ models need the hf extra, and {missing[0]} is missing. Run:\n{_install_command()}"
         )
 
 
-def install_command() -> str:
-    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    # An environment that uv made has no pip.
-    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+def _install_command() -> str:
+    # An environment that uv made has no pip. `uv run` says where uv is, which may be off the PATH.
+    python, uv = (f'"{path}"' if " " in path else path for path in (sys.executable, os.getenv("UV", "uv")))
+    installer = f"{python} -m pip install" if find_spec("pip") else f"{uv} pip install --python {python}"
     return " ".join([installer, *(f'"{requirement}"' for requirement in REQUIREMENTS)])
