@@ -57,6 +57,11 @@ type UserPlayers = Mapping[str, UserPlayer]
 class PlayerFailed(UsageError):
     """The user's player raised, or returned no move."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the way through the user's code, without the way here."""
+        cause = traceback.format_exception(self.__cause__) if self.__cause__ else []
+        return "".join([*cause, *traceback.format_exception_only(self)]).splitlines()
+
 
 def name_players(models: Iterable[str | UserPlayer]) -> tuple[list[str], UserPlayers]:
     """A spec for each, and the user's own players among them."""

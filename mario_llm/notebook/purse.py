@@ -20,6 +20,9 @@ from mario_llm.notebook.spending import Spending, models_of
 from mario_llm.notebook.tracebacks import shorten
 from mario_llm.store.run import Run
 
+# What the later cells of the bundled notebooks call each kind of result.
+_NAMES = {"play": "run", "compare": "comparison", "town": "town"}
+
 
 @dataclass(frozen=True)
 class Purse:
@@ -48,7 +51,7 @@ class Purse:
         except BudgetReached:
             raise BudgetReached(self._way_on("run this cell again.")) from None
         if getattr(result, "outcome", None) == "budget":
-            return replace(result, message=self._way_on(f"call {_resume_call(path)}"))  # type: ignore[type-var]
+            return replace(result, message=self._way_on(f"go on with: {_resume_call(path)}"))  # type: ignore[type-var]
         return result
 
     def _cap(self, specs: Sequence[str], path: Path, earlier: Run | None) -> float:
@@ -67,7 +70,10 @@ class Purse:
                     Spending(self.folders).write_off_calls(Run(path))
                 is_saved = isinstance(stop, Interrupted)
                 shorten(
-                    stop, f"Stopped, and saved. To go on: {_resume_call(path)}" if is_saved else "Stopped."
+                    stop,
+                    f"Stopped, and saved. To go on, in a new cell: {_resume_call(path)}"
+                    if is_saved
+                    else "Stopped.",
                 )
                 raise
             finally:
@@ -90,4 +96,5 @@ def _canonical(spec: str) -> str:
 
 def _resume_call(run: Path) -> str:
     has_own_player = any(spec.startswith(OWN_PREFIX) for spec in models_of(Run(run)))
-    return f"notebook.resume({str(run)!r}{', model=YOUR_PLAYER' if has_own_player else ''})"
+    name, player = _NAMES[Run(run).manifest["kind"]], ", model=YOUR_PLAYER" if has_own_player else ""
+    return f"{name} = notebook.resume({str(run)!r}{player}); {name}"

@@ -63,10 +63,10 @@ def test_in_colab_a_stopped_cell_resumes_and_the_budget_holds(server, tmp_path):
         kernel.run("settings")
         with pytest.raises(CellExecutionError) as stopped:
             kernel.run("play")
-        way_on = re.search(r"Stopped, and saved. To go on: (notebook.resume\(.*\))", str(stopped.value))[1]
+        way_on = re.search(r"Stopped, and saved. To go on, in a new cell: (.*)", str(stopped.value))[1]
         assert "Traceback" not in str(stopped.value)
         assert "Spent: $0.20 of $0.45" in kernel.run("settings")  # with the call that was cut off
-        assert "2 decisions" in kernel.type_in(f"run = {way_on}; run")
+        assert "2 decisions" in kernel.type_in(way_on)
         kernel.run("download")
         assert re.search(r"MyDrive.+video\.mp4", kernel.type_in("colab.downloads"))
         assert "could pass the budget of $0.45" in kernel.type_in("notebook.play(model=MODEL, no_video=True)")
@@ -75,6 +75,8 @@ def test_in_colab_a_stopped_cell_resumes_and_the_budget_holds(server, tmp_path):
             "def mine(seen): return 3\nmario_llm.play(model=mine, max_decisions=1, video=False)"
         )
         assert "own/mine (own player)" in own
+        with pytest.raises(CellExecutionError, match=r"(?s)in frail\b.*own/frail raised ZeroDivisionError"):
+            kernel.type_in("def frail(seen): return 1 / 0\nnotebook.play(model=frail)")
     assert [call.headers["authorization"] for call in server.calls] == ["Bearer sk-from-the-secrets"] * 4
     assert not any(b"sk-from" in file.read_bytes() for file in tmp_path.glob("drive/**/*.json*"))
 
