@@ -1,6 +1,7 @@
 """The picture that a video file is written from, one frame after another."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Protocol
 
 import cv2
@@ -9,6 +10,17 @@ from numpy.typing import NDArray
 from PIL import Image
 
 type Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoding:
+    """What suits one kind of picture. A GIF keeps every third frame."""
+
+    frames_a_second: int
+    rate_factor: int
+    """x264's: the lower, the finer."""
+    most_kilobits_a_second: int
+    gif_zoom: float = 1
 
 
 class Canvas(Protocol):

@@ -13,19 +13,20 @@ from mario_llm.report.video.theme import BACKGROUND, GOLD, PALE, VIOLET, WHITE, 
 from mario_llm.report.video.widgets import blank
 
 _WIDTH = 640
-_TEXT_WIDTH = 576
+TEXT_WIDTH = 576
 _PADDING = 28
 _BORDER = 4
 _GAP = 10
 # Below the game's score, and above the ground where Mario most often is.
 _TOP = 120
 
-type _Paragraph = tuple[str, Colour, Typeface, int]
+type Paragraph = tuple[str, Colour, Typeface, int]
+"""Text, its colour, its face and its most lines."""
 
 
 def lesson_card(lesson: Taught) -> Image.Image:
     title = (f"★ NEW {lesson.kind.upper()}", VIOLET, typeface(22, bold=True), 1)
-    return _card(VIOLET, [title, (lesson.text, WHITE, typeface(28), 9)])
+    return framed(VIOLET, [title, (lesson.text, WHITE, typeface(28), 9)])
 
 
 def end_card(story: Story) -> Image.Image:
@@ -38,11 +39,11 @@ def end_card(story: Story) -> Image.Image:
     if best.rank > last.rank:
         best_end = "cleared" if best.ending == "cleared" else how_far(best.progress, best.best_distance)
         reached += f" (best try: {best_end})"
-    return _card(
+    return framed(
         colour,
         [
-            (title, colour, bold_to_fit(title, _TEXT_WIDTH, 64, 32), 1),
-            (story.name, WHITE, bold_to_fit(story.name, _TEXT_WIDTH, 30, 20), 2),
+            (title, colour, bold_to_fit(title, TEXT_WIDTH, 64, 32), 1),
+            (story.name, WHITE, bold_to_fit(story.name, TEXT_WIDTH, 30, 20), 2),
             (reached, WHITE, typeface(24), 2),
             (story.totals, PALE, typeface(20), 2),
             (" · ".join(story.labels), GOLD, typeface(20, bold=True), 2),
@@ -51,14 +52,14 @@ def end_card(story: Story) -> Image.Image:
     )
 
 
-def laid_over(game: Pixels, card: Image.Image) -> Pixels:
+def laid_over(game: Pixels, card: Image.Image, top: int = _TOP) -> Pixels:
     picture = game // 2
-    put(picture, (game.shape[1] - card.width) // 2, _TOP, np.asarray(card))
+    put(picture, (game.shape[1] - card.width) // 2, top, np.asarray(card))
     return picture
 
 
-def _card(border: Colour, paragraphs: Sequence[_Paragraph]) -> Image.Image:
-    wrapped = [(face.wrap(text, _TEXT_WIDTH, most), colour, face) for text, colour, face, most in paragraphs]
+def framed(border: Colour, paragraphs: Sequence[Paragraph]) -> Image.Image:
+    wrapped = [(face.wrap(text, TEXT_WIDTH, most), colour, face) for text, colour, face, most in paragraphs]
     wrapped = [paragraph for paragraph in wrapped if paragraph[0]]
     height = sum(len(lines) * face.line_height + _GAP for lines, _, face in wrapped) - _GAP + 2 * _PADDING
     image = blank(_WIDTH, height, border)

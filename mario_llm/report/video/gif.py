@@ -10,14 +10,12 @@ import cv2
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from mario_llm.game.emulator import FRAMES_PER_SECOND
-from mario_llm.report.video.canvas import Pixels, put, zoomed
+from mario_llm.report.video.canvas import Encoding, Pixels, put, zoomed
 from mario_llm.report.video.palette import TRANSPARENT, GrowingPalette
 from mario_llm.report.video.theme import HEIGHT, WIDTH
 
-# GIF counts in hundredths of a second, and 3 frames are exactly 5 of them.
+# GIF counts in hundredths of a second, and 3 frames are a whole number of them at 30 and 60 a second.
 _FRAME_STRIDE = 3
-_FRAME_MILLISECONDS = 1000 * _FRAME_STRIDE // FRAMES_PER_SECOND
 _HAS_256_COLOURS = 0xF7
 _LOOP_FOREVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\x00\x00\x00"
 _KEEP_UNDER_NEXT_FRAME = 1
@@ -25,10 +23,10 @@ _TRAILER = b";"
 
 
 class GifCanvas:
-    def __init__(self, file: BinaryIO, games: int) -> None:
+    def __init__(self, file: BinaryIO, encoding: Encoding) -> None:
         self._file = file
-        # Two thirds turn a lone game's 3x into an exact 2x. A race's games are small already.
-        self._zoom = 2 / 3 if games == 1 else 1
+        self._zoom = encoding.gif_zoom
+        self._milliseconds = 1000 * _FRAME_STRIDE // encoding.frames_a_second
         self._rgb = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
         self._palette = GrowingPalette()
         self._shown = np.full(self._picture().shape[:2], TRANSPARENT, np.uint8)
@@ -64,7 +62,7 @@ class GifCanvas:
         chunks = GifImagePlugin.getdata(
             patch,
             (x, y),
-            duration=_FRAME_MILLISECONDS,
+            duration=self._milliseconds,
             transparency=TRANSPARENT,
             disposal=_KEEP_UNDER_NEXT_FRAME,
         )
@@ -72,8 +70,8 @@ class GifCanvas:
 
 
 @contextmanager
-def open_gif(path: Path, games: int) -> Iterator[GifCanvas]:
+def open_gif(path: Path, encoding: Encoding) -> Iterator[GifCanvas]:
     with path.open("wb") as file:
-        canvas = GifCanvas(file, games)
+        canvas = GifCanvas(file, encoding)
         yield canvas
         canvas.finish()

@@ -37,13 +37,13 @@ class Log:
             (_mention(memory), VIOLET, 16, 2 if len(shown) == 1 else 1) for memory in shown[:2]
         ]
         if step.invalid:
-            self._add("INVALID REPLY", RED, f"#{step.number}", [(step.invalid, RED, 18, 2), *paragraphs])
+            self.add("INVALID REPLY", RED, f"#{step.number}", [(step.invalid, RED, 18, 2), *paragraphs])
         else:
             note = f"{step.frames} frames · #{step.number}"
-            self._add(step.action.word.upper(), GOLD, note, [(step.reason, WHITE, 18, 3), *paragraphs])
+            self.add(step.action.word.upper(), GOLD, note, [(step.reason, WHITE, 18, 3), *paragraphs])
 
     def add_event(self, title: str, colour: Colour, text: str = "") -> None:
-        self._add(title, colour, "", [(text, colour, 16, 3)])
+        self.add(title, colour, "", [(text, colour, 16, 3)])
 
     def scroll(self) -> None:
         """Call once a frame."""
@@ -56,7 +56,7 @@ class Log:
         self._canvas.paste(self._x, self._y, view[:-_FADE_HEIGHT])
         self._canvas.paste(self._x, self._y + self._height - _FADE_HEIGHT, bottom)
 
-    def _add(self, title: str, colour: Colour, note: str, paragraphs: Sequence[Paragraph]) -> None:
+    def add(self, title: str, colour: Colour, note: str, paragraphs: Sequence[Paragraph]) -> None:
         entry = np.asarray(self._draw(title, colour, note, paragraphs))
         self._tape = np.concatenate((entry, self._tape[: -len(entry)]))
         self._hidden = min(_MAX_HIDDEN, self._hidden + len(entry))

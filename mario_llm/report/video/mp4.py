@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 from av.container import OutputContainer
 
-from mario_llm.game.emulator import FRAMES_PER_SECOND
-from mario_llm.report.video.canvas import Pixels, put, zoomed
+from mario_llm.report.video.canvas import Encoding, Pixels, put, zoomed
 from mario_llm.report.video.theme import HEIGHT, WIDTH
 
 # BT.709 in limited range. OpenCV's own conversion is BT.601, which players don't expect of HD.
@@ -23,12 +22,9 @@ _RGB_TO_YUV = np.array(
     ]
 )
 _COLOUR_TAGS = {"colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709", "color_range": "tv"}
-# Tools made for camera footage cost time here, and only soften pixel art and text. Without them
-# this rate factor looks as the default one does.
+# Tools made for camera footage cost time here, and only soften pixel art and text.
 _X264 = {
     "preset": "superfast",
-    "crf": "32",
-    "g": str(4 * FRAMES_PER_SECOND),
     "x264-params": (
         "bframes=0:weightp=0:scenecut=0:aq-mode=0:psy=0:no-deblock=1:"
         "me=hex:partitions=p8x8,i4x4:chroma-qp-offset=-3"
@@ -36,16 +32,16 @@ _X264 = {
 }
 # Frame threads encode while this thread emulates and draws. Each holds frames, so they are few.
 _ENCODER_THREADS = 3
-# Keeps the busiest stage under 12 MB a minute.
-_KILOBITS_A_SECOND_FOR_A_GAME = 1450
+_FRAMES_BETWEEN_KEYFRAMES = 240
 
 
 class Mp4Canvas:
-    def __init__(self, container: OutputContainer, games: int) -> None:
-        kilobits = _KILOBITS_A_SECOND_FOR_A_GAME * games
+    def __init__(self, container: OutputContainer, encoding: Encoding) -> None:
+        kilobits = encoding.most_kilobits_a_second
         options = _X264 | _COLOUR_TAGS | {"maxrate": f"{kilobits}k", "bufsize": f"{2 * kilobits}k"}
+        options |= {"crf": str(encoding.rate_factor), "g": str(_FRAMES_BETWEEN_KEYFRAMES)}
         self._container = container
-        self._stream = container.add_stream("libx264", rate=FRAMES_PER_SECOND, options=options)
+        self._stream = container.add_stream("libx264", rate=encoding.frames_a_second, options=options)
         codec = self._stream.codec_context
         codec.width, codec.height, codec.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         codec.thread_type, codec.thread_count = "FRAME", _ENCODER_THREADS
@@ -72,11 +68,11 @@ class Mp4Canvas:
 
 
 @contextmanager
-def open_mp4(path: Path, games: int, stamp: str) -> Iterator[Mp4Canvas]:
+def open_mp4(path: Path, encoding: Encoding, stamp: str) -> Iterator[Mp4Canvas]:
     # FFmpeg would take what precedes a colon in a relative path for a protocol.
     with av.open(str(path.absolute()), "w", "mp4", container_options={"movflags": "+faststart"}) as container:
         container.metadata["comment"] = stamp
-        canvas = Mp4Canvas(container, games)
+        canvas = Mp4Canvas(container, encoding)
         yield canvas
         canvas.finish()
 

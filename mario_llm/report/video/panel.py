@@ -10,11 +10,12 @@ from mario_llm.report.video.footage import Moment
 from mario_llm.report.video.log import Log
 from mario_llm.report.video.story import Story, how_far
 from mario_llm.report.video.text import bold_to_fit, typeface
-from mario_llm.report.video.theme import HEIGHT, MUTED, PALE, SURFACE, WHITE, WIDTH
+from mario_llm.report.video.theme import HEIGHT, MUTED, PALE, WHITE, WIDTH
 from mario_llm.report.video.widgets import (
     CONTROLLER_SIZE,
     blank,
     controller,
+    draw_heading,
     draw_labels,
     line_of_text,
     progress_bar,
@@ -42,11 +43,11 @@ class Panel:
 
         self._explanation = None
         if story.sees and any(shot.step.explanation for shot in story.cut.shots):
-            y = _draw_heading(fixed, y, "WHAT IT SEES")
+            y = draw_heading(fixed, y, "WHAT IT SEES")
             self._explanation = Slot(canvas, _LEFT, y, _explanation)
             y += _EXPLANATION_LINES * typeface(_EXPLANATION_SIZE).line_height + 8
         has_reasons = any(shot.step.reason for shot in story.cut.shots)
-        y = _draw_heading(fixed, y, "WHAT IT DOES, AND WHY" if has_reasons else "MOVES")
+        y = draw_heading(fixed, y, "WHAT IT DOES, AND WHY" if has_reasons else "MOVES")
         self.log = Log(canvas, _LEFT, y, _WIDTH, HEIGHT - y)
         canvas.paste(_LEFT, 0, np.asarray(fixed))
 
@@ -67,13 +68,6 @@ def _draw_header(image: Image.Image, story: Story) -> int:
     y = face.draw_wrapped(image, 0, y, f"{story.place} · {story.protocol} protocol", PALE)
     y = draw_labels(image, y + 8, story.labels, 15) + 2
     return face.draw_wrapped(image, 0, y, story.cut.caption, WHITE, 2)
-
-
-def _draw_heading(image: Image.Image, y: int, heading: str) -> int:
-    face = typeface(13, bold=True)
-    end = face.draw(image, 0, y, heading, MUTED)
-    image.paste(SURFACE, (round(end) + 12, y + 8, _WIDTH, y + 10))
-    return y + face.line_height + 6
 
 
 def _explanation(text: str) -> Image.Image:

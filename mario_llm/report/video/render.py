@@ -1,30 +1,25 @@
 """Render a run, or a race of runs, as an MP4 or a GIF."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Working, ignore
-from mario_llm.base.files import replacing
-from mario_llm.report.video.canvas import Canvas
+from mario_llm.game.emulator import FRAMES_PER_SECOND
+from mario_llm.report.video.canvas import Encoding
 from mario_llm.report.video.footage import moments
-from mario_llm.report.video.gif import open_gif
-from mario_llm.report.video.mp4 import open_mp4
+from mario_llm.report.video.output import TASK, counting, writing
 from mario_llm.report.video.race import MAX_RUNS, lay_out_lanes
 from mario_llm.report.video.solo import SoloScene
 from mario_llm.report.video.story import Story
-from mario_llm.report.video.theme import HEIGHT, WIDTH
-from mario_llm.report.video.widgets import blank
 from mario_llm.store.run import Run
 
-_TASK = "Rendering the video"
-_FRAMES_BETWEEN_EVENTS = 30
+# Keeps the busiest stage under 12 MB a minute.
+_KILOBITS_A_SECOND_FOR_A_GAME = 1450
 _MAX_FOLDER_CHARACTERS = 20
 
 
@@ -32,14 +27,14 @@ def render_video(run: Run, out: Path, deaths: bool | None = None, on_event: List
     """Write the run to `out`, an .mp4 or a .gif. `cut_run` says what `deaths` shows."""
     story = Story.of(run, deaths)
     with (
-        _writing(out, games=1, stamp=story.cut.stamp) as canvas,
+        writing(out, _encoding(games=1), stamp=story.cut.stamp) as canvas,
         closing(moments(story.stage, story.cut)) as footage,
     ):
         scene = SoloScene(canvas, story)
-        for _, moment in zip(_counting(story.cut.frames, on_event), footage, strict=True):
+        for _, moment in zip(counting(story.cut.frames, on_event), footage, strict=True):
             scene.show(moment)
             canvas.add_frame()
-    on_event(Working(_TASK, story.cut.frames, story.cut.frames))
+    on_event(Working(TASK, story.cut.frames, story.cut.frames))
     return out
 
 
@@ -49,17 +44,17 @@ def render_race(runs: Sequence[Run], out: Path, on_event: Listener = ignore) -> 
         raise UsageError(f"A race takes 2 to {MAX_RUNS} runs, not {len(runs)}.")
     stories = _told_apart([Story.of(run, deaths=False) for run in runs], runs)
     frames = max(story.cut.frames for story in stories)
-    with _writing(out, games=len(runs)) as canvas, ExitStack() as stack:
+    with writing(out, _encoding(games=len(runs))) as canvas, ExitStack() as stack:
         lanes = lay_out_lanes(canvas, stories)
         footages = [stack.enter_context(closing(moments(story.stage, story.cut))) for story in stories]
         # Entered last, so that no thread is still inside an emulator when that is closed.
         pool = stack.enter_context(ThreadPoolExecutor(min(len(runs), os.process_cpu_count() or 1)))
-        for _ in _counting(frames, on_event):
+        for _ in counting(frames, on_event):
             for lane, moment in zip(lanes, pool.map(lambda it: next(it, None), footages), strict=True):
                 if moment is not None:
                     lane.show(moment)
             canvas.add_frame()
-    on_event(Working(_TASK, frames, frames))
+    on_event(Working(TASK, frames, frames))
     return out
 
 
@@ -75,28 +70,12 @@ def _told_apart(stories: Sequence[Story], runs: Sequence[Run]) -> list[Story]:
     ]
 
 
-def _counting(frames: int, on_event: Listener) -> Iterator[int]:
-    for frame in range(frames):
-        if frame % _FRAMES_BETWEEN_EVENTS == 0:
-            on_event(Working(_TASK, frame, frames))
-        yield frame
-
-
-@contextmanager
-def _writing(out: Path, games: int, stamp: str = "") -> Iterator[Canvas]:
-    suffix = out.suffix.lower()
-    if suffix not in (".mp4", ".gif"):
-        raise UsageError(f"Can't write a video as {out}. Give --out a name that ends in .mp4 or .gif.")
-    try:
-        if out.is_dir():
-            raise UsageError(f"{out} is a directory. Give --out the name of a file.")
-        if not out.parent.exists():
-            out.parent.mkdir(parents=True)
-        with replacing(out) as scratch:
-            scratch.touch()  # FFmpeg opens its file only when it has frames to write
-            opening = open_mp4(scratch, games, stamp) if suffix == ".mp4" else open_gif(scratch, games)
-            with opening as canvas:
-                canvas.paste(0, 0, np.asarray(blank(WIDTH, HEIGHT)))
-                yield canvas
-    except OSError as error:
-        raise UsageError(f"Can't write {out}: {error.strerror or error}. Choose another --out.") from error
+def _encoding(games: int) -> Encoding:
+    return Encoding(
+        frames_a_second=FRAMES_PER_SECOND,
+        # Without the tools made for camera footage, this looks as x264's default does.
+        rate_factor=32,
+        most_kilobits_a_second=_KILOBITS_A_SECOND_FOR_A_GAME * games,
+        # Two thirds turn a lone game's 3x into an exact 2x. A race's games are small already.
+        gif_zoom=2 / 3 if games == 1 else 1,
+    )

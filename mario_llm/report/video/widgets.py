@@ -46,6 +46,13 @@ def draw_labels(image: Image.Image, y: int, labels: Sequence[str], size: int) ->
     return y + height + gap
 
 
+def draw_heading(image: Image.Image, y: int, heading: str) -> int:
+    face = typeface(13, bold=True)
+    end = face.draw(image, 0, y, heading, MUTED)
+    image.paste(SURFACE, (round(end) + 12, y + 8, image.width, y + 10))
+    return y + face.line_height + 6
+
+
 def line_of_text(width: int, size: int, bold: bool, text: str, colour: Colour) -> Image.Image:
     face = typeface(size, bold)
     image = blank(width, face.line_height)
