@@ -1,0 +1,69 @@
+// The residents on the map, each with an emoji and, where there is room for it, a name.
+
+const TAG_HEIGHT = 12;
+
+function dressFigures() {
+  const { minute } = clock;
+  takePlaces(minute);
+  const knowers = knowersAt(chosen.news, minute);
+  const usual = clamp(camera.zoom * 46, 9, 34);
+  for (const resident of residents) {
+    const { activity, emoji } = doingAt(resident, minute);
+    const { node, face } = resident;
+    const marks = { asleep: valueAt(resident.asleep, minute), knows: knowers.has(resident), chosen: resident === chosen.resident };
+    for (const [name, isOn] of Object.entries(marks)) node.classList.toggle(name, isOn);
+    resident.size = Math.round(clamp((standing.seats.get(resident)?.space ?? Infinity) * camera.zoom - 1, 7, usual));
+    node.style.setProperty("--size", `${resident.size}px`);
+    node.title = node.ariaLabel = activity ? `${resident.name}: ${activity}` : resident.name;
+    face.textContent = emoji || [...resident.name][0];
+  }
+}
+
+function moveFigures() {
+  for (const resident of residents) {
+    resident.point = pointNow(resident);
+    const [x, y] = resident.point.map((units) => units * camera.zoom);
+    resident.box = [x - resident.size / 2, y - resident.size / 2, resident.size, resident.size];
+    resident.node.style.translate = `${x.toFixed(1)}px ${y.toFixed(1)}px`;
+  }
+  placeTags();
+}
+
+function placeTags() {
+  const taken = residents.map((resident) => resident.box);
+  for (const resident of new Set([chosen.resident ?? residents[0], ...residents])) {
+    const [x, y, size] = resident.box;
+    const spots = [y + size, y - TAG_HEIGHT].map((top) => [x + (size - resident.tagWidth) / 2, top, resident.tagWidth, TAG_HEIGHT]);
+    const isFree = (spot) => spot[1] + TAG_HEIGHT < town.map.height * camera.zoom && !taken.some((box) => overlap(box, spot) > 4);
+    const spot = resident === chosen.resident ? spots[0] : camera.zoom >= 0.19 && spots.find(isFree);
+    if (spot) taken.push(spot);
+    resident.tag.classList.toggle("crowded", !spot);
+    resident.tag.classList.toggle("above", spot === spots[1]);
+  }
+}
+
+function setUpFigures() {
+  for (const resident of residents) {
+    Object.assign(resident, { face: element("span.face"), tag: element("span.tag", resident.shortName) });
+    resident.node = coloured(button("figure", () => choose({ resident }), resident.face, resident.tag), resident.colour);
+    // The panel's list leads to each by keyboard.
+    resident.node.tabIndex = -1;
+  }
+  byId("figures").append(...residents.map((resident) => resident.node));
+  const redraw = () => {
+    dressFigures();
+    moveFigures();
+    keepChosenInView();
+  };
+  document.addEventListener("zoom", () => {
+    // Not at once, since a page that starts out hidden has no sizes.
+    for (const resident of residents) resident.tagWidth = resident.tag.offsetWidth;
+    dressFigures();
+    moveFigures();
+  });
+  document.addEventListener("frame", () => {
+    moveFigures();
+    if (clock.isPlaying && chosen.resident) keepChosenInView();
+  });
+  onChange(redraw);
+}

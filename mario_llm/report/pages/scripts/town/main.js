@@ -1,0 +1,11 @@
+setUpClock();
+setUpTimeline();
+setUpPanel();
+setUpGround();
+setUpCamera();
+setUpFigures();
+setUpBubbles();
+setUpTranscript();
+setUpNews();
+setUpTies();
+choose({});

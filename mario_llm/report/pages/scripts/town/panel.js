@@ -1,0 +1,74 @@
+// Beside the map: everyone, one resident or one place.
+
+const panel = { tab: "plan", pages: 1 };
+
+function rosterView() {
+  return residents.map((resident) => {
+    const { activity, emoji } = doingAt(resident, clock.minute);
+    const doing = Object.assign(element("span.muted", `${emoji} ${activity}`), { title: activity });
+    return element("p.row.roster", who(resident), doing);
+  });
+}
+
+function residentView(resident) {
+  if (panel.tab === "memories") return memoriesView(resident);
+  if (panel.tab === "reflections") return reflectionsView(resident);
+  const { activity, emoji } = doingAt(resident, clock.minute);
+  const { place, room } = whereAt(resident, clock.minute);
+  const where = room && element("span.muted", activity && " · ", placeLink(place), `: ${room.name}`);
+  return [element("p.row.doing", `${emoji} ${activity}`, where), ...planView(resident)];
+}
+
+function thingRow(thing) {
+  const { state, user, mark } = thingAt(thing, clock.minute);
+  const cause = user ? [" by ", who(user)] : mark === "outside" && element("span.muted", " set from outside");
+  return element("p.row", `${thing.name} `, element(`span.chip.${mark}`, state), cause);
+}
+
+function placeView(place) {
+  const hours = place.hours && `${isOpen(place, clock.minute) ? "Open" : "Closed"} now. Its hours are ${place.hours}.`;
+  const rooms = place.rooms.map((room) => {
+    const people = residents.filter((resident) => whereAt(resident, clock.minute).room === room);
+    const present = people.length && element("p.small", listed(people.map((resident) => who(resident))));
+    return element("div", element("h3", room.name), present, room.things.map(thingRow));
+  });
+  return [hours && element("p.muted", hours), ...rooms];
+}
+
+function drawPanel() {
+  const { resident, place } = chosen;
+  byId("panel-title").replaceChildren(resident ? who(resident) : (place?.name ?? "Residents"));
+  byId("close").hidden = !resident && !place;
+  byId("tabs").hidden = !resident;
+  byId("filters").hidden = !resident || panel.tab !== "memories";
+  press(byId("tabs"), (tab) => tab.value === panel.tab);
+  const view = resident ? residentView(resident) : place ? placeView(place) : rosterView();
+  byId("detail").replaceChildren(...view.filter(Boolean));
+}
+
+function startPanelAnew() {
+  panel.pages = 1;
+  drawPanel();
+  byId("detail").scrollTop = 0;
+}
+
+function setUpPanel() {
+  const kinds = new Set([...memoriesById.values()].map((memory) => memory.kind));
+  byId("kind").append(...[...kinds].sort().map((kind) => new Option(kind)));
+  byId("filters").oninput = startPanelAnew;
+  byId("close").onclick = () => choose({});
+  for (const tab of byId("tabs").children) {
+    tab.onclick = () => {
+      panel.tab = tab.value;
+      startPanelAnew();
+    };
+  }
+  document.addEventListener("tick", drawPanel);
+  document.addEventListener("choice", () => {
+    const isChosen = Boolean(chosen.resident ?? chosen.place);
+    document.querySelector("main").classList.toggle("has-selection", isChosen);
+    startPanelAnew();
+    // In one column, the panel may lie below the screen.
+    if (isChosen && byId("panel").getBoundingClientRect().top > innerHeight - 120) byId("detail").scrollIntoView({ block: "nearest" });
+  });
+}

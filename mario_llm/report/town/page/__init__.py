@@ -1,0 +1,1 @@
+"""The replay page of a town."""
