@@ -77,7 +77,7 @@ def bubble(
     body, (x, y) = _balloon(title, text, *colours), map(round, at)
     left = min(max(x - body.width // 2, _EDGE), MAP_WIDTH - _EDGE - body.width)
     top = y - clearance[0] - _TAIL - body.height
-    is_above = top >= _EDGE and y > HEIGHT / 3  # so that it keeps to one side through a conversation
+    is_above = top >= _EDGE and y > HEIGHT / 2  # so that it keeps to one side through a conversation
     if not is_above:
         top = min(y + clearance[1] + _TAIL, HEIGHT - _EDGE - body.height)
     tail = _tail(colours[0], is_above)

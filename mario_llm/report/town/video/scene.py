@@ -98,8 +98,8 @@ class Scene:
         if what.resident is not None:
             at = spots[what.resident]
         else:
-            left, _, right, bottom = self._ground.room(*names_in(str(what.object))[:2])
-            at, clearance = ((left + right) / 2, bottom), (2 * self._text_size, 0)
+            left, top, right, bottom = self._ground.room(*names_in(str(what.object))[:2])
+            at, clearance = ((left + right) / 2, bottom), (bottom - top, 0)
         return bubble(title_of(what), what.text, at, clearance, (VIOLET, WHITE, BACKGROUND))
 
 
