@@ -15,12 +15,15 @@ from mario_llm.report import wording
 if TYPE_CHECKING:
     from mario_llm.game.result import PlayResult
 
+_LOCAL = ["local"]
+
 
 def play(
     stage: Annotated[str, typer.Argument(help="1-1 to 8-4, or lost:1-1 to lost:4-4.")] = "1-1",
+    # A list, or the parser would silently keep the last of two.
     model: Annotated[
-        list[str] | None, flag("--model", "SPEC", "Who plays: local unless given. See `mario-llm models`.")
-    ] = None,
+        list[str], flag("--model", "SPEC", "Who plays. `mario-llm models` lists them.")
+    ] = _LOCAL,
     base_url: options.BaseUrl = None,
     protocol: options.Protocol = "precise",
     prompt_style: options.PromptStyle = None,
@@ -50,9 +53,9 @@ def play(
     debug: options.Debug = False,
 ) -> None:
     """Play a stage, and make a video of it."""
-    if model and len(model) > 1:
+    if len(model) > 1:
         raise UsageError("`play` takes one --model. To set several against each other, use `compare`.")
-    _follow(mario_llm.play, {**locals(), "model": model[0] if model else "local"})
+    _follow(mario_llm.play, {**locals(), "model": model[0]})
 
 
 def resume(

@@ -159,7 +159,8 @@ def test_every_flag_has_its_name_and_default_in_the_python_twin():
             twin = inspect.signature(getattr(mario_llm, name)).parameters
             for flag in subcommand.params:
                 if flag.name not in ("as_json", "debug") and not flag.required:
-                    assert (twin[flag.name].default or None) == (flag.default or None), flag.name
+                    default = flag.default[0] if flag.multiple and flag.default else flag.default
+                    assert (twin[flag.name].default or None) == (default or None), flag.name
 
 
 def test_importing_the_package_and_its_command_loads_nothing_heavy():
