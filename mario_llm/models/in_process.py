@@ -80,7 +80,8 @@ class InProcessModel[Loaded](ABC):
                 f"{context:,} with its reply. Shorten the prompt, or use a larger model.",
                 "setup",
             )
-        temperature = DEFAULT_TEMPERATURE if self._options.temperature is None else self._options.temperature
+        wishes = (self._options.temperature, request.temperature, DEFAULT_TEMPERATURE)
+        temperature = next(wish for wish in wishes if wish is not None)
         return Sampling(request.seed, temperature, min(self._options.max_tokens or DEFAULT_MAX_TOKENS, room))
 
 

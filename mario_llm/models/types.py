@@ -24,6 +24,8 @@ class Request:
     """The JSON schema of the reply. Its properties are written in their order."""
     seed: int = 0
     """Drives an embedded model's sampling. It is never sent to a server."""
+    temperature: float | None = None
+    """An embedded model's, unless the user gave one. It is never sent to a server either."""
 
 
 @dataclass(frozen=True)

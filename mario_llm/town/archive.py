@@ -129,5 +129,6 @@ def _draft(memory: Memory, hour: float) -> Draft:
         importance=memory.importance or _UNRATED_IMPORTANCE,
         created=hour,
         evidence=memory.evidence,
+        data={"source": memory.source} if memory.source else {},
         merge=True,
     )

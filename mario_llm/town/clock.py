@@ -30,6 +30,11 @@ def time_of_day(minute: int) -> str:
     return f"{minute % DAY // HOUR:02}:{minute % HOUR:02}"
 
 
+def spoken_time(minute: int) -> str:
+    hour, minutes = divmod(minute % DAY, HOUR)
+    return f"{(hour - 1) % 12 + 1}{f':{minutes:02}' if minutes else ''} {'am' if hour < 12 else 'pm'}"
+
+
 def next_time(minute_of_day: int, earliest: int) -> int:
     """The first moment from `earliest` on at which the clock shows this."""
     return earliest + (minute_of_day - earliest) % DAY

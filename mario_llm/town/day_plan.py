@@ -14,7 +14,9 @@ from mario_llm.town.state import Part
 
 MAX_SUMMARY_CHARACTERS = 900
 
-_PARTS = {"full": 8, "brief": 5}
+_PARTS = 8
+_BRIEF_WINDOWS = (2, 6, 12, 18, 26)
+"""In half hours from now."""
 _HOURS_AT_ONCE = 4
 _HALF_HOUR = 30
 _LATEST_BEDTIME = 3 * HOUR
@@ -34,7 +36,7 @@ def renew_summary(mind: Mind) -> None:
     memories = mind.recall(f"What matters most to {mind.name}", "Recent plans, news and feelings", most=10)
     summary = mind.ask(
         "summary",
-        {"summary": mind.fields.prose(4, f"{mind.name} is")},
+        {"summary": mind.fields.prose(4, "I am")},
         lambda reply: read_text(reply, "summary", MAX_SUMMARY_CHARACTERS),
         memories=memories,
     )
@@ -110,11 +112,12 @@ def plan_hours(mind: Mind, part: Part) -> None:
 def _start_times(mind: Mind, latest: int) -> list[list[int]]:
     """The choices for each part. A small model keeps no order, so each of its parts has a window."""
     later = list(range(mind.now - mind.now % _HALF_HOUR + _HALF_HOUR, latest, _HALF_HOUR))
-    count = _PARTS[mind.settings.prompt_style]
     if not mind.settings.is_brief:
-        return [[mind.now], *[later] * min(count - 1, len(later))]
-    borders = [0, 3, 9, 17, 25][:count]
-    return [[mind.now], *filter(None, (later[start:end] for start, end in itertools.pairwise(borders)))]
+        return [[mind.now], *[later] * min(_PARTS - 1, len(later))]
+    return [
+        [mind.now],
+        *filter(None, (later[start:end] for start, end in itertools.pairwise(_BRIEF_WINDOWS))),
+    ]
 
 
 def _read_day(reply: dict[str, Any], count: int, places: list[str], now: int, bedtimes: list[int]) -> _Day:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mario_llm.memory.records import normalised
+from mario_llm.memory.records import Record, normalised
+from mario_llm.models.schemas import one_of
 from mario_llm.town.fields import YES_OR_NO, read_text, read_yes
 from mario_llm.town.mind import Mind
 from mario_llm.town.names import spelling
@@ -11,7 +12,8 @@ from mario_llm.town.state import Line, Talk
 
 _MOST_LINES = 7
 _LINES_A_TICK = 2
-_FEWEST_LINES = {"full": 2, "brief": 5}
+_TASKS = ("tell", "ask", "answer", "tell", "part")
+_WORTH_TELLING = "News, events and plans worth telling"
 
 
 def converse(talk: Talk, minds: Sequence[Mind]) -> Talk:
@@ -33,27 +35,7 @@ def _heard(line: Line) -> str:
 
 
 def _speak(talk: Talk, speaker: Mind, listener: Mind) -> Talk:
-    number = len(talk.lines) + 1
-    may_end = _FEWEST_LINES[speaker.settings.prompt_style] <= number < _MOST_LINES
-
-    def read(reply: dict[str, Any]) -> tuple[str, bool]:
-        return read_text(reply, "say"), number == _MOST_LINES or (may_end and read_yes(reply, "goodbye"))
-
-    topic = _heard(talk.lines[-1]) if talk.lines else listener.name
-    said = speaker.ask(
-        "say",
-        {"say": speaker.fields.prose(2)} | ({"goodbye": YES_OR_NO} if may_end else {}),
-        read,
-        listener=listener.name,
-        place=speaker.me.place,
-        activity=_doing(speaker),
-        memories=speaker.recall(
-            "News and plans worth telling", topic, most=4 if speaker.settings.is_brief else 8
-        ),
-        lines=transcript(talk),
-        may_end=may_end,
-        is_last=number == _MOST_LINES,
-    )
+    said = (_guided_line if speaker.settings.is_brief else _free_line)(talk, speaker, listener.name)
     # Once a speaker only repeats what was said, nothing is left to say.
     if said is None or any(normalised(said[0]) == normalised(line.text) for line in talk.lines):
         return talk.model_copy(update={"is_over": True})
@@ -65,5 +47,47 @@ def _speak(talk: Talk, speaker: Mind, listener: Mind) -> Talk:
     return talk.model_copy(update={"lines": (*talk.lines, line), "is_over": is_over})
 
 
-def _doing(mind: Mind) -> str:
-    return mind.me.using.activity if mind.me.using else ""
+def _free_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None:
+    """The text, and whether it is the last."""
+    number = len(talk.lines) + 1
+    may_end = 1 < number < _MOST_LINES
+
+    def read(reply: dict[str, Any]) -> tuple[str, bool]:
+        return read_text(reply, "say"), number == _MOST_LINES or (may_end and read_yes(reply, "goodbye"))
+
+    return mind.ask(
+        "say",
+        {"say": mind.fields.prose(3)} | ({"goodbye": YES_OR_NO} if may_end else {}),
+        read,
+        listener=listener,
+        place=mind.me.place,
+        activity=mind.me.using.activity if mind.me.using else "",
+        memories=mind.recall(_WORTH_TELLING, _heard(talk.lines[-1]) if talk.lines else listener),
+        lines=transcript(talk),
+        may_end=may_end,
+        is_last=number == _MOST_LINES,
+    )
+
+
+def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None:
+    """Left to itself, a small model echoes its partner. So each turn has a task, and sees one line."""
+    task = _TASKS[len(talk.lines)]
+
+    def is_news_to_them(record: Record) -> bool:
+        return record.kind not in ("plan", "action") and record.data.get("source") != listener
+
+    memories = []
+    if task == "tell":
+        memories = mind.recall(_WORTH_TELLING, most=1, wanted=is_news_to_them)
+    elif task == "answer":
+        memories = mind.recall(talk.lines[0].text, most=2, wanted=is_news_to_them)
+    topic = {"topic": one_of(memories)} if task == "tell" and memories else {}
+    return mind.ask(
+        "brief_say",
+        topic | {"say": mind.fields.question() if task == "ask" else mind.fields.prose(2)},
+        lambda reply: (read_text(reply, "say").removeprefix(f"{mind.name}: "), task == _TASKS[-1]),
+        listener=listener,
+        task=task,
+        heard=talk.lines[-1].text if talk.lines else "",
+        memories=memories,
+    )

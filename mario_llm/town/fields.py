@@ -17,7 +17,8 @@ MAX_SPEECH_CHARACTERS = 500
 PLAIN_EMOJI = "🙂"
 YES_OR_NO = one_of(("yes", "no"))
 
-_WORD = "[A-Za-z0-9é'$:-]{1,16}"
+_WORD = "[A-Za-z0-9é'$:-]{1,18}"
+_DOING = "I am "
 _MAX_EMOJI_CHARACTERS = 11
 # A very small model can't write emoji, but it can choose a word.
 _EMOJI = {
@@ -47,14 +48,18 @@ class Fields:
     language: str
 
     def activity(self) -> Schema:
-        return self._text(f"[a-z]{{2,12}}ing( {_WORD}){{1,7}}", 60)
+        """Its first words bring a small model to a verb in -ing, and are dropped again."""
+        return self._text(f"{_DOING}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
+
+    def question(self) -> Schema:
+        return self._text(f"{_WORD}(,? {_WORD}){{1,30}}\\?", 80)
 
     def state(self) -> Schema:
         return self._text(f"[a-z]{{2,14}}( {_WORD}){{0,2}}", 20)
 
     def prose(self, most_sentences: int, opening: str = "") -> Schema:
         """Given its first words, a small model goes on with them and doesn't copy its instructions."""
-        rest = f"(,? {_WORD}){{0,26}}[.!?]"
+        rest = f"(,? {_WORD}){{0,36}}[.!?]"
         first = re.sub(r"[^\w ,']", ".", opening) + f" {_WORD}" if opening else _WORD
         return self._text(f"{first}{rest}( {_WORD}{rest}){{0,{most_sentences - 1}}}", 80 * most_sentences)
 
@@ -76,7 +81,7 @@ def read_text(reply: dict[str, Any], field: str, limit: int = MAX_SPEECH_CHARACT
 
 
 def read_activity(reply: dict[str, Any], field: str) -> str:
-    return read_text(reply, field, MAX_ACTIVITY_CHARACTERS).rstrip(".。")
+    return read_text(reply, field, MAX_ACTIVITY_CHARACTERS).removeprefix(_DOING).rstrip(".。")
 
 
 def read_choice(reply: dict[str, Any], field: str, choices: Collection[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Self
 from mario_llm.store.run import Run
 from mario_llm.town.archive import unfold, unfounded
 from mario_llm.town.clock import HOUR
+from mario_llm.town.edits import edits_by_minute
 from mario_llm.town.interview import INTERVIEWS, LoggedAnswer
 from mario_llm.town.scenario import Edit, Scenario
 from mario_llm.town.settings import TownSettings
@@ -28,6 +29,8 @@ class History:
     counts: Counter[int] = field(default_factory=Counter)
     lines: list[tuple[int, Line]] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
+    waiting_edits: list[Edit] = field(default_factory=list)
+    """Those of the next tick."""
     fallbacks: list[tuple[int, Fallback]] = field(default_factory=list)
     answers: list[LoggedAnswer] = field(default_factory=list)
     appointments: defaultdict[str, set[Part]] = field(default_factory=lambda: defaultdict(set))
@@ -40,8 +43,9 @@ class History:
         town = unfounded(run)
         history = cls(town.scenario, TownSettings.of(run), town.now)
         for tick in unfold(run, town):
-            history._add(tick, town)
+            history.add(tick, town)
         history.end = town.now
+        history.waiting_edits = edits_by_minute(run, town.scenario).get(town.now, [])
         history.answers = list(run.records(INTERVIEWS, LoggedAnswer))
         return history
 
@@ -49,7 +53,7 @@ class History:
     def hours(self) -> float:
         return round((self.end - self.scenario.start) / HOUR, 4)
 
-    def _add(self, tick: Tick, town: Town) -> None:
+    def add(self, tick: Tick, town: Town) -> None:
         for memory in tick.memories:
             self.counts[memory.id] += 1
             if self.counts[memory.id] == 1:

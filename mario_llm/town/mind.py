@@ -12,6 +12,7 @@ from typing import Any
 
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.text import one_line
+from mario_llm.memory.records import Record
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore
 from mario_llm.models.schemas import Schema, object_of
@@ -28,6 +29,9 @@ _LONGEST_MEMORY = 400
 _CANDIDATES = 16
 _OFFERED_PLACES = 20
 _VOICE_LASTS = 2 * DAY
+# For an embedded model. Where one answer is right, chance only does harm.
+_TEMPERATURES = {"rate": 0.0, "takeaway": 0.0, "appointment": 0.0, "interview": 0.3, "brief_say": 0.6}
+_USUAL_TEMPERATURE = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,9 @@ class Mind:
         self.ratings: dict[int, float] = {}
         self.fallbacks: list[Fallback] = []
 
-    def recall(self, *queries: str, most: int = 8) -> list[str]:
+    def recall(
+        self, *queries: str, most: int = 8, wanted: Callable[[Record], bool] = lambda _: True
+    ) -> list[str]:
         """The best memories for the queries in turn, as many as fit the budget, oldest first."""
         store, room = self.faculties.store, _MEMORY_CHARACTERS[self.settings.prompt_style]
         rankings = [
@@ -75,7 +81,7 @@ class Mind:
             text = one_line(record.text, _LONGEST_MEMORY)
             if record.kind != "identity" and not self.settings.is_brief:
                 text = f"({self.scenario.calendar.short(round(record.created * HOUR))}) {text}"
-            if record.id in chosen or record.text in self.summary or len(text) > room:
+            if record.id in chosen or record.text in self.summary or len(text) > room or not wanted(record):
                 continue
             chosen[record.id] = text
             room -= len(text)
@@ -110,8 +116,9 @@ class Mind:
             "brief": self.settings.is_brief,
         }
         question = self.faculties.prompts.render(f"town/{purpose}", **common, **variables)
+        messages = (Message("system", (self.identity(),)), Message("user", (question,)))
         return Request(
-            (Message("system", (self.identity(),)), Message("user", (question,))), object_of(fields)
+            messages, object_of(fields), temperature=_TEMPERATURES.get(purpose, _USUAL_TEMPERATURE)
         )
 
     def identity(self) -> str:

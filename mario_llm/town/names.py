@@ -1,6 +1,7 @@
 """Find the resident, place or object that a user or a model means."""
 
 import difflib
+import re
 from collections.abc import Collection
 
 from mario_llm.base.errors import UsageError
@@ -25,8 +26,8 @@ def matches(written: str, choices: Collection[str]) -> list[str]:
         return exact
     if by_level := [choice for choice in choices if _ends_in(_levels(choice), levels)]:
         return by_level
-    words = " ".join(levels).split()
-    return [choice for choice in choices if words and _holds(" ".join(_levels(choice)).split(), words)]
+    words = _words(written)
+    return [choice for choice in choices if words and _holds(_words(choice), words)]
 
 
 def find(written: str, choices: Collection[str], what: str) -> str:
@@ -45,6 +46,10 @@ def find(written: str, choices: Collection[str], what: str) -> str:
 
 def _levels(name: str) -> list[str]:
     return [spelling(level) for level in names_in(name.replace(":", ": ").replace("/", ": "))]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"\w+", " ".join(_levels(name)))
 
 
 def _ends_in(levels: list[str], wanted: list[str]) -> bool:

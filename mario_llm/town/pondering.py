@@ -7,14 +7,14 @@ from mario_llm.base.text import is_english, one_line
 from mario_llm.memory.reflection import ReflectionSettings, Reflector
 from mario_llm.memory.reflection_replies import RATINGS
 from mario_llm.models.reply_json import InvalidReply
-from mario_llm.models.schemas import one_of
+from mario_llm.models.schemas import Schema, one_of
 from mario_llm.store.journal import Journal
 from mario_llm.town.clock import HOUR
 from mario_llm.town.fields import read_number
 from mario_llm.town.mind import Mind
 from mario_llm.town.state import Resident
 
-_BATCH = 12
+_BATCH = {"full": 12, "brief": 6}
 _RATE_WITHIN = HOUR
 _RATED_CHARACTERS = {"full": 300, "brief": 160}
 _BRIEF_REFLECTION: dict[str, Any] = {
@@ -33,22 +33,23 @@ def queue_rating(me: Resident, memory_id: int, now: int) -> None:
     me.unrated += (memory_id,)
 
 
-def is_rating_due(me: Resident, now: int) -> bool:
-    return len(me.unrated) >= _BATCH or (bool(me.unrated) and now >= me.rate_by)
+def is_rating_due(me: Resident, now: int, prompt_style: str) -> bool:
+    return len(me.unrated) >= _BATCH[prompt_style] or (bool(me.unrated) and now >= me.rate_by)
 
 
 def rate(mind: Mind) -> None:
     """A memory that gets no rating keeps the middling one that it was stored with."""
-    me = mind.me
-    records = mind.faculties.store.get_many(me.unrated[:_BATCH])
-    me.unrated = me.unrated[_BATCH:]
+    me, batch = mind.me, _BATCH[mind.settings.prompt_style]
+    records = mind.faculties.store.get_many(me.unrated[:batch])
+    me.unrated = me.unrated[batch:]
     keys = [f"rating_{number}" for number in range(1, len(records) + 1)]
-    ratings = mind.ask(
-        "rate",
-        dict.fromkeys(keys, one_of(RATINGS)),
-        lambda reply: _read_ratings(reply, keys),
-        memories=[one_line(record.text, _RATED_CHARACTERS[mind.settings.prompt_style]) for record in records],
-    )
+    texts = [one_line(record.text, _RATED_CHARACTERS[mind.settings.prompt_style]) for record in records]
+    fields: dict[str, Schema] = {}
+    for number, (key, text) in enumerate(zip(keys, texts, strict=True), 1):
+        # A small model loses count in a list, so it is made to write each memory before its rating.
+        fields |= {f"memory_{number}": one_of([text])} if mind.settings.is_brief else {}
+        fields[key] = one_of(RATINGS)
+    ratings = mind.ask("rate", fields, lambda reply: _read_ratings(reply, keys), memories=texts)
     for record, rating in zip(records, ratings or (), strict=False):
         mind.ratings[record.id] = rating
         me.gathered += 0 if record.kind == "identity" else rating

@@ -122,9 +122,8 @@ class _Tracer:
             # A denial repeats the words of its question.
             is_claim = self._mentions(answer.answer) and not self._mentions(answer.question)
         # The interview hears a whisper that only the next tick stores.
-        voices = (
-            e.text for e in self._history.edits if e.resident == answer.resident and e.minute <= answer.minute
-        )
+        edits = (*self._history.edits, *self._history.waiting_edits)
+        voices = (e.text for e in edits if e.resident == answer.resident and e.minute <= answer.minute)
         if is_claim and not any(map(self._mentions, voices)):
             self._claim(answer.resident, answer.minute, "interview", answer.answer)
 

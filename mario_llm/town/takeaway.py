@@ -5,7 +5,7 @@ from typing import Any
 from mario_llm.models.reply_json import InvalidReply
 from mario_llm.models.schemas import one_of
 from mario_llm.town import day_plan
-from mario_llm.town.clock import DAY, HOUR, on_tick, time_of_day
+from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, time_of_day
 from mario_llm.town.dialogue import transcript
 from mario_llm.town.fields import (
     YES_OR_NO,
@@ -33,7 +33,9 @@ def take_away(mind: Mind, talk: Talk) -> None:
     me.passed = unexpired(me.passed, mind.now) | {partner: mind.now + _TALK_AGAIN_AFTER}
     if not mind.settings.remembers:
         return
-    may_agree = mind.settings.plans
+    # A small model says yes to anything, so it is asked only if a time may have been named.
+    has_number = any(character.isdigit() for line in talk.lines for character in line.text)
+    may_agree = mind.settings.plans and (has_number or not mind.settings.is_brief)
 
     def read(reply: dict[str, Any]) -> tuple[str, bool]:
         return read_text(reply, "takeaway"), may_agree and read_yes(reply, "agreed")
@@ -74,7 +76,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
             "activity": mind.fields.activity(),
             "place": one_of(places),
             "day": one_of(days),
-            "time": one_of(map(time_of_day, range(0, DAY, 30))),
+            "time": one_of(map(spoken_time if mind.settings.is_brief else time_of_day, range(0, DAY, 30))),
             "minutes": one_of(_LENGTHS),
         },
         read,

@@ -108,7 +108,9 @@ class Townsfolk:
                 told = chance.choice(news or remembered or _REMARKS) if chance.random() < 0.6 else ""
                 return f"{told[:160]} {' '.join(chance.sample(_REMARKS, 1 if told else 2))}".strip()
             case "summary":
-                return re.match(r"You are .*?\. (.*)", prompt)[1][:450] + " " + chance.choice(_REMARKS)
+                return (
+                    re.match(r"You are .*? About you: (.*)", prompt)[1][:450] + " " + chance.choice(_REMARKS)
+                )
             case "question":
                 return f"What do I gain from {chance.choice(_VERBS)} {chance.choice(_THINGS)}?"
         return f"{chance.choice(_REMARKS)[:-1]}, after {chance.choice(_VERBS)} {chance.choice(_THINGS)}."

@@ -31,9 +31,9 @@ class Outline(History):
     def is_news(self, text: str) -> bool:
         return any(mentions(text) for mentions in self._news_tests)
 
-    def _add(self, tick: Tick, town: Town) -> None:
+    def add(self, tick: Tick, town: Town) -> None:
         kept = [memory for memory in tick.memories if self.is_news(memory.text)]
-        super()._add(tick.model_copy(update={"memories": kept, "ratings": {}}), town)
+        super().add(tick.model_copy(update={"memories": kept, "ratings": {}}), town)
         if town.now > tick.minute:
             awake = [me for me in town.residents.values() if me.asleep_until is None]
             is_walking = any(me.walk for me in awake)

@@ -1,0 +1,173 @@
+"""What a resident does in one chosen situation."""
+
+import pytest
+
+import mario_llm
+from mario_llm.store.run import Run
+from mario_llm.town.history import History
+from tests.support.towns import HAMLET, at_spot, calls_of, in_process, moments_of, run_hamlet, stays
+
+QUIET = {
+    "talkative": 0,
+    "day": stays,
+    "steps": at_spot(),
+    "react": lambda _, draft: draft | {"choice": "go on"},
+}
+
+
+def doing(run, name):
+    return {tick.minute: residents[name] for tick, residents, _ in moments_of(run)}
+
+
+def test_a_burning_stove_reaches_only_the_resident_who_can_see_it(tmp_path):
+    def ada_cooks(prompt, draft):
+        return (at_spot("kitchen") if prompt.startswith("You are Ada") else at_spot("hall"))(prompt, draft)
+
+    with in_process(**QUIET | {"steps": ada_cooks}):
+        run = run_hamlet(tmp_path).run
+        assert mario_llm.town_set(run, "STOVE", "burning") == "Inn: kitchen: stove"
+        mario_llm.resume(run, hours=2)
+    alarmed = [call for call in calls_of(run) if "burning" in call.prompt]
+    assert {call.resident for call in alarmed} == {"Ada Fox"}
+    assert (alarmed[0].minute, alarmed[0].purpose) == (600, "react")
+    assert {me.place for me in doing(run, "Bo Crane").values()} == {"Inn"}
+
+
+def test_a_resident_who_walks_in_on_a_fire_replans_and_puts_it_out(tmp_path):
+    def steps(prompt, draft):
+        if "on this: fighting the fire" in prompt:
+            return at_spot("kitchen: stove", during="smoking", after="sooty")(prompt, draft)
+        return at_spot("kitchen: stove" if prompt.startswith("You are Ada") else "hall")(prompt, draft)
+
+    replies = {
+        "steps": steps,
+        "react": lambda prompt, draft: (
+            draft | {"choice": "change plan" if "- The stove" in prompt else "go on"}
+        ),
+        "next": lambda *_: {"activity": "fighting the fire", "place": "the inn", "minutes": 15},
+    }
+    with in_process(**QUIET | replies):
+        run = run_hamlet(tmp_path, HAMLET + '[[events]]\nat = "9am"\nobject = "stove"\nstate = "burning"').run
+    stove = {tick.minute: things["Inn: kitchen: stove"] for tick, _, things in moments_of(run)}
+    assert (stove[540].state, stove[540].user) == ("burning", None)
+    assert (stove[545].use, stove[545].user) == ("smoking", "Ada Fox")
+    assert stove[560].state == "sooty"
+
+
+def test_a_sudden_change_breaks_off_a_conversation(tmp_path):
+    event = '[[events]]\nat = "9:10"\nobject = "table"\nstate = "collapsing"'
+    with in_process(talkative=1, day=stays, steps=at_spot(), say=lambda _, draft: draft | {"goodbye": "no"}):
+        run = run_hamlet(tmp_path, HAMLET + event).run
+    assert [(c.minute, c.purpose) for c in calls_of(run) if c.purpose == "say"][:2] == [(545, "say")]
+    assert {c.resident for c in calls_of(run) if c.minute == 550 and "collapsing" in c.prompt} == {
+        "Ada Fox",
+        "Bo Crane",
+    }
+
+
+@pytest.mark.parametrize(("day", "hours", "noon"), [("today", 4, 720), ("tomorrow", 28, 2160)])
+def test_an_accepted_invitation_is_planned_and_kept(tmp_path, day, hours, noon):
+    def homebody(prompt, draft):
+        if not prompt.startswith("You are Bo"):
+            return stays(prompt, draft)
+        parts = {key: "Hut" for key in draft if key.startswith("place_")}
+        return draft | parts | ({"place_1": "Inn", "start_2": "10:00"} if "Monday" in prompt else {})
+
+    replies = {
+        "day": homebody,
+        "react": lambda _, draft: draft | {"choice": draft["choice"].replace("change plan", "go on")},
+        "takeaway": lambda prompt, draft: (
+            draft | {"agreed": prompt.startswith("You are Bo") and not promised}
+        ),
+        "appointment": lambda *_: promised.append(1) or promise,
+    }
+    promised, promise = (
+        [],
+        {"activity": "dancing", "place": "Inn", "day": day, "time": "12 pm", "minutes": "60"},
+    )
+    with in_process(talkative=1, steps=at_spot(), **replies):
+        run = run_hamlet(tmp_path, hours=hours).run
+    bo = doing(run, "Bo Crane")
+    assert bo[noon - 30].place == "Hut"
+    assert all((bo[minute].place, bo[minute].walk) == ("Inn", None) for minute in range(noon, noon + 60, 5))
+
+
+def test_a_closed_place_is_not_entered_and_the_resident_is_told_why(tmp_path):
+    def to_the_inn(prompt, draft):
+        return draft | {key: "Inn" for key in draft if key.startswith("place_")}
+
+    with in_process(**QUIET | {"day": to_the_inn}):
+        run = run_hamlet(tmp_path, HAMLET.replace('"8am"', '"11am"'), hours=4).run
+    arrival = min(m for m, me in doing(run, "Cy Moss").items() if me.place == "Inn" and me.room)
+    assert 660 <= arrival <= 730
+    assert any("Inn is closed. It is open 11:00-22:00" in call.prompt for call in calls_of(run))
+    assert doing(run, "Ada Fox")[540].room == "hall"
+
+
+def test_two_who_want_one_bathroom_take_turns(tmp_path):
+    with in_process(**QUIET | {"steps": at_spot("bathroom")}):
+        run = run_hamlet(tmp_path, hours=0.25).run
+    ada, bo = (doing(run, name)[545] for name in ("Ada Fox", "Bo Crane"))
+    assert (ada.room, bo.room, bo.activity) == ("bathroom", "hall", "waiting for the bathroom")
+
+
+def test_objects_of_a_room_never_entered_are_unknown(tmp_path):
+    with in_process(**QUIET):
+        run = run_hamlet(tmp_path).run
+    assert {call.resident for call in calls_of(run) if "stove" in call.prompt} == {"Ada Fox"}
+
+
+def test_a_bad_plan_is_asked_again_and_then_counted_as_a_fallback(tmp_path):
+    def nowhere(prompt, draft):
+        return draft | {"spot_1": "dungeon"} if prompt.startswith("You are Cy") else at_spot()(prompt, draft)
+
+    with in_process(**QUIET | {"steps": nowhere}):
+        result = run_hamlet(tmp_path, hours=0.25)
+    (_, fallback), *others = History.read(Run(result.run)).fallbacks
+    assert (fallback.resident, fallback.call, others, result.fallbacks) == ("Cy Moss", "steps", [], 1)
+    assert result.fallback_rate == round(1 / (result.calls - 1), 4)
+    assert '"spot_1" must be one of: main room' in fallback.problem
+    assert doing(result.run, "Cy Moss")[545].room == "main room"
+
+
+@pytest.mark.parametrize(
+    ("without", "gone"),
+    [
+        ((), set()),
+        ("reflection", {"reflect"}),
+        (["Planning"], {"day", "hours"}),
+        ("memory", {"reflect", "rate", "takeaway"}),
+        ("reflection,planning", {"reflect", "day", "hours"}),
+    ],
+)
+def test_an_ablation_removes_its_calls_and_is_labelled(tmp_path, without, gone):
+    def to_the_inn(prompt, draft):
+        return draft | {"place": "Inn"}
+
+    with in_process(talkative=1, day=stays, steps=at_spot(), next=to_the_inn):
+        result = run_hamlet(tmp_path, "reflect_after = 20\n" + HAMLET, hours=4, without=without)
+    calls = calls_of(result.run)
+    assert {"reflect", "day", "hours", "rate", "takeaway", "say", "steps"} - {
+        c.purpose for c in calls
+    } == gone
+    assert any("You remember:" in call.prompt for call in calls) == (without != "memory")
+    assert bool(mario_llm.town_report(result.run).without) == bool(result.without) == bool(gone)
+
+
+def test_a_crowd_fits_the_prompt(tmp_path):
+    crowd = "".join(
+        f'[[residents]]\nname = "Guest {n}"\nabout = "{"A guest. " * 400}"\nhome = "Inn"\n' for n in range(60)
+    )
+    with in_process(talkative=1, day=stays, steps=at_spot()):
+        run = run_hamlet(tmp_path, HAMLET + crowd, hours=0.5).run
+    assert max(call.input_tokens for call in calls_of(run) if call.purpose != "day") < 1_500
+
+
+def test_the_brief_prompts_carry_news_too(tmp_path):
+    def tell(prompt, draft):
+        return draft | {"say": draft.get("topic", draft["say"])}
+
+    with in_process(talkative=1, day=stays, steps=at_spot(), say=tell):
+        result = run_hamlet(tmp_path, prompt_style="brief")
+    assert result.fallbacks == 0
+    assert mario_llm.town_report(result.run).news[0].knowers[1].resident == "Bo Crane"
