@@ -175,9 +175,11 @@ def test_bubbles_in_a_full_cafe_hide_no_other_and_the_transcript_follows(town, h
 
 
 def test_a_resident_shows_their_plan_and_memories_as_of_the_slider(town, history, visit):
-    page, by_minute = visit(town / "index.html"), states(town)
+    page, hers_by_minute = visit(town / "index.html"), {m: all_["June"] for m, all_ in states(town).items()}
     minute, me = next(
-        (m, r["June"]) for m, r in by_minute.items() if r["June"].using and r["June"].unrated and m > START
+        (minute, me)
+        for minute, me in hers_by_minute.items()
+        if minute > START and me.unrated and me.using and me.activity == me.using.activity
     )
     go_to(page, minute)
     figure(page, "June").click()
@@ -252,7 +254,7 @@ def test_changes_from_outside_are_marked_and_stay_text(town, visit):
     expect(page.locator(".room .outside")).to_have_count(0)
     page.locator("#marks .set").click()
     expect(page.locator("#time")).to_have_text("09:00")
-    expect(page.locator(".room .outside")).to_have_attribute("title", f"stove: burning {MARKUP}")
+    expect(page.locator(".room .outside")).to_contain_text("stove: burning </script>")
     expect(page.locator("#detail .outside")).to_have_text(f"burning {MARKUP}")
     page.locator("#marks .whisper").click()
     expect(page.locator("#panel-title")).to_have_text("Theo")

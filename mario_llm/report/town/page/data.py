@@ -152,7 +152,8 @@ class _PageData:
     def _minute_of(self, invention: Invention) -> int:
         history = self._history
         minutes = (
-            *(minute for minute, said in (*history.lines, *history.memories) if said.text == invention.text),
+            *(minute for minute, line in history.lines if line.text == invention.text),
+            *(minute for minute, memory in history.memories if memory.text == invention.text),
             *(answer.minute for answer in history.answers if answer.answer == invention.text),
         )
         return min(minute for minute in minutes if self._scenario.calendar.short(minute) == invention.time)

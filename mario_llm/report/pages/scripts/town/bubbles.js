@@ -2,7 +2,16 @@
 
 const MOST_BUBBLES = 14;
 const REACHES = [8, 26, 56, 100, 160, 230];
-const DIRECTIONS = [[0, -1], [0.8, -1], [-0.8, -1], [1, 0], [-1, 0], [0, 1], [0.8, 1], [-0.8, 1]];
+const DIRECTIONS = [
+  [0, -1],
+  [0.8, -1],
+  [-0.8, -1],
+  [1, 0],
+  [-1, 0],
+  [0, 1],
+  [0.8, 1],
+  [-0.8, 1],
+];
 let shownLines = "";
 
 // Where the resident stands once they have settled, so that the bubble need not move.
@@ -16,7 +25,9 @@ function linesNow() {
   const talks = byId("speech").checked ? talksAt(clock.minute) : [];
   const turn = clock.isReading ? Math.floor((clock.phase * secondsOfTick()) / SECONDS_A_LINE) : Infinity;
   const isChosen = ({ talk }) => talk.people.includes(chosen.resident);
-  return talks.toSorted((a, b) => isChosen(b) - isChosen(a)).map(({ lines }) => lines[Math.min(turn, lines.length - 1)]);
+  return talks
+    .toSorted((a, b) => isChosen(b) - isChosen(a))
+    .map(({ lines }) => lines[Math.min(turn, lines.length - 1)]);
 }
 
 function calloutsNow() {
@@ -27,10 +38,17 @@ function calloutsNow() {
     const anchor = [x + width * 0.85, y + 4, 2, 2];
     return mark === "outside" ? { anchor, colour: "var(--red)", title: thing.name, words: state } : [];
   });
-  const whispers = town.edits.filter((edit) => edit.minute === clock.minute && !edit.thing).map((edit) => {
-    const [resident] = edit.people;
-    return { anchor: anchorOf(resident), colour: "var(--violet)", title: `Whisper to ${resident.shortName}`, words: edit.text };
-  });
+  const whispers = town.edits
+    .filter((edit) => edit.minute === clock.minute && !edit.thing)
+    .map((edit) => {
+      const [resident] = edit.people;
+      return {
+        anchor: anchorOf(resident),
+        colour: "var(--violet)",
+        title: `Whisper to ${resident.shortName}`,
+        words: edit.text,
+      };
+    });
   return [...whispers, ...set];
 }
 
@@ -93,5 +111,11 @@ function setUpBubbles() {
   onChange(drawBubbles);
   byId("speech").onchange = viewport.onscroll = drawBubbles;
   document.addEventListener("zoom", drawBubbles);
-  document.addEventListener("frame", () => linesNow().map((line) => line.words).join() !== shownLines && drawBubbles());
+  document.addEventListener(
+    "frame",
+    () =>
+      linesNow()
+        .map((line) => line.words)
+        .join() !== shownLines && drawBubbles(),
+  );
 }

@@ -65,7 +65,9 @@ function setUpDragging() {
     dragged += Math.hypot(movementX, movementY);
     viewport.scrollBy(-movementX, -movementY);
   });
-  viewport.addEventListener("click", (event) => dragged > 5 && event.detail && event.stopPropagation(), { capture: true });
+  // Neither the end of a drag nor a second click chooses anything: the first may have resized the map.
+  const choosesNothing = ({ detail }) => detail > 1 || (detail === 1 && dragged > 5);
+  viewport.addEventListener("click", (event) => choosesNothing(event) && event.stopPropagation(), { capture: true });
 }
 
 function onWheel(event) {

@@ -63,7 +63,8 @@ function seekHappening(direction) {
 function actionOfKey({ key, shiftKey, target }) {
   const direction = { ArrowLeft: -1, ArrowRight: 1 }[key];
   if (direction) return () => (shiftKey ? seekHappening(direction) : seek(clock.minute + direction * town.tick));
-  if (key === " ") return target.closest("button, summary, [type=checkbox]") ? null : () => setPlaying(!clock.isPlaying);
+  if (key === " ")
+    return target.closest("button, summary, [type=checkbox]") ? null : () => setPlaying(!clock.isPlaying);
   return {
     Home: () => seek(town.start),
     End: () => seek(town.last),

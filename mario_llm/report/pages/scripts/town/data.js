@@ -19,7 +19,10 @@ function countUntil(list, minute, minuteOf = (entry) => entry[0]) {
 }
 
 function until(list, minute) {
-  return list.slice(0, countUntil(list, minute, (entry) => entry.minute));
+  return list.slice(
+    0,
+    countUntil(list, minute, (entry) => entry.minute),
+  );
 }
 
 function valueAt(track, minute) {
@@ -62,9 +65,11 @@ function isOpen({ opens, closes }, minute) {
 
 function thingAt(thing, minute) {
   const [state, user, use] = valueAt(thing.track, minute) ?? [thing.first, null];
-  if (user !== null) return { state: text(use), user: residents[user], mark: "used" };
+  // A stove that was set on fire stays marked while someone is at it.
   const isSet = until(thing.edits, minute).at(-1)?.text === text(state);
-  return { state: text(state), mark: isSet ? "outside" : state === thing.first ? "" : "changed" };
+  if (isSet) return { state: text(state), user: residents[user], mark: "outside" };
+  if (user !== null) return { state: text(use), user: residents[user], mark: "used" };
+  return { state: text(state), mark: state === thing.first ? "" : "changed" };
 }
 
 function knowersAt(news, minute) {

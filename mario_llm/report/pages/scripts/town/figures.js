@@ -10,7 +10,11 @@ function dressFigures() {
   for (const resident of residents) {
     const { activity, emoji } = doingAt(resident, minute);
     const { node, face } = resident;
-    const marks = { asleep: valueAt(resident.asleep, minute), knows: knowers.has(resident), chosen: resident === chosen.resident };
+    const marks = {
+      asleep: valueAt(resident.asleep, minute),
+      knows: knowers.has(resident),
+      chosen: resident === chosen.resident,
+    };
     for (const [name, isOn] of Object.entries(marks)) node.classList.toggle(name, isOn);
     resident.size = Math.round(clamp((standing.seats.get(resident)?.space ?? Infinity) * camera.zoom - 1, 7, usual));
     node.style.setProperty("--size", `${resident.size}px`);
@@ -33,8 +37,14 @@ function placeTags() {
   const taken = residents.map((resident) => resident.box);
   for (const resident of new Set([chosen.resident ?? residents[0], ...residents])) {
     const [x, y, size] = resident.box;
-    const spots = [y + size, y - TAG_HEIGHT].map((top) => [x + (size - resident.tagWidth) / 2, top, resident.tagWidth, TAG_HEIGHT]);
-    const isFree = (spot) => spot[1] + TAG_HEIGHT < town.map.height * camera.zoom && !taken.some((box) => overlap(box, spot) > 4);
+    const spots = [y + size, y - TAG_HEIGHT].map((top) => [
+      x + (size - resident.tagWidth) / 2,
+      top,
+      resident.tagWidth,
+      TAG_HEIGHT,
+    ]);
+    const isFree = (spot) =>
+      spot[1] + TAG_HEIGHT < town.map.height * camera.zoom && !taken.some((box) => overlap(box, spot) > 0.01);
     const spot = resident === chosen.resident ? spots[0] : camera.zoom >= 0.19 && spots.find(isFree);
     if (spot) taken.push(spot);
     resident.tag.classList.toggle("crowded", !spot);
@@ -45,7 +55,10 @@ function placeTags() {
 function setUpFigures() {
   for (const resident of residents) {
     Object.assign(resident, { face: element("span.face"), tag: element("span.tag", resident.shortName) });
-    resident.node = coloured(button("figure", () => choose({ resident }), resident.face, resident.tag), resident.colour);
+    resident.node = coloured(
+      button("figure", () => choose({ resident }), resident.face, resident.tag),
+      resident.colour,
+    );
     // The panel's list leads to each by keyboard.
     resident.node.tabIndex = -1;
   }
@@ -57,7 +70,7 @@ function setUpFigures() {
   };
   document.addEventListener("zoom", () => {
     // Not at once, since a page that starts out hidden has no sizes.
-    for (const resident of residents) resident.tagWidth = resident.tag.offsetWidth;
+    for (const resident of residents) resident.tagWidth = resident.tag.offsetWidth + 2;
     dressFigures();
     moveFigures();
   });

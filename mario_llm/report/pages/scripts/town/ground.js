@@ -3,7 +3,14 @@
 const WHOLE_MAP = [0, 0, town.map.width, town.map.height];
 // The scenario doesn't say what is outdoors, so the map guesses from the name of the first room.
 const OUTDOORS = /\b(lawn|square|plaza|gardens?|plots|park|yard|fields?|meadow|\w*path|beach|woods|forest|street)$/i;
-const GROVE = [[0.1, 0.12, 48], [0.25, 0.3, 34], [0.66, 0.08, 40], [0.14, 0.66, 36], [0.5, 0.55, 54], [0.78, 0.62, 30]];
+const GROVE = [
+  [0.1, 0.12, 48],
+  [0.25, 0.3, 34],
+  [0.66, 0.08, 40],
+  [0.14, 0.66, 36],
+  [0.5, 0.55, 54],
+  [0.78, 0.62, 30],
+];
 
 function within([left, top, across, down], [x, y, width, height], node) {
   const shares = { left: (x - left) / across, top: (y - top) / down, width: width / across, height: height / down };
@@ -43,10 +50,16 @@ function placeNode(place, homes) {
   sign.tabIndex = -1;
   const rooms = place.rooms.map((room) => {
     for (const thing of room.things) thing.node = element("span.thing");
-    const node = element("div.room", element("span.room-name", room.name), room.things.map((thing) => thing.node));
+    const node = element(
+      "div.room",
+      element("span.room-name", room.name),
+      room.things.map((thing) => thing.node),
+    );
     return within(place.box, room.box, Object.assign(node, { title: `${place.name}: ${room.name}` }));
   });
-  place.node = Object.assign(element(`div.place.${kind}`, sign, rooms), { title: `${place.name} ${place.hours}`.trim() });
+  place.node = Object.assign(element(`div.place.${kind}`, sign, rooms), {
+    title: `${place.name} ${place.hours}`.trim(),
+  });
   place.node.onclick = () => choose({ place });
   return within(WHOLE_MAP, place.box, place.node);
 }

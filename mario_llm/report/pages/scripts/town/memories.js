@@ -16,7 +16,9 @@ function memoryView(memory, path = "memory") {
   );
   const evidence = memory.evidence.flatMap((id) => memoriesById.get(id) ?? []);
   const key = `${path}/${memory.id}`;
-  const grounds = evidence.length && fold(key, `Evidence (${evidence.length})`, false, () => evidence.map((one) => memoryView(one, key)));
+  const grounds =
+    evidence.length &&
+    fold(key, `Evidence (${evidence.length})`, false, () => evidence.map((one) => memoryView(one, key)));
   return element("div.row.memory", facts, element("p.words", text(memory.words)), grounds);
 }
 
@@ -37,11 +39,15 @@ function memoryList(memories, whyNone) {
 
 function memoriesView(resident) {
   const [kind, sought] = [byId("kind").value, byId("search").value.trim().toLowerCase()];
-  const matches = (memory) => (!kind || memory.kind === kind) && (!sought || text(memory.words).toLowerCase().includes(sought));
+  const matches = (memory) =>
+    (!kind || memory.kind === kind) && (!sought || text(memory.words).toLowerCase().includes(sought));
   return memoryList(until(resident.memories, clock.minute).filter(matches), "No such memory by this time.");
 }
 
 function reflectionsView(resident) {
   const reflections = until(resident.memories, clock.minute).filter((memory) => memory.kind === "reflection");
-  return memoryList(reflections, town.without.includes("reflection") ? "This town runs without reflection." : "No reflection by this time.");
+  return memoryList(
+    reflections,
+    town.without.includes("reflection") ? "This town runs without reflection." : "No reflection by this time.",
+  );
 }

@@ -15,14 +15,17 @@ function spreadPlot(news, width) {
   const y = (entry) => floor - (entries.indexOf(entry) + 0.6) * rowHeight;
   const r = clamp(rowHeight / 3, 2, 5);
   const past = until(entries, clock.minute);
-  const tellings = past.filter((entry) => entry.teller).map((entry) => {
-    const source = news.knowers.find((knower) => knower.resident === entry.teller);
-    const d = `M${x(source.minute)} ${y(source)}Q${x(source.minute)} ${y(entry)} ${x(entry.minute)} ${y(entry)}`;
-    return coloured(shape("path.telling", { d }), entry.teller.colour);
-  });
+  const tellings = past
+    .filter((entry) => entry.teller)
+    .map((entry) => {
+      const source = news.knowers.find((knower) => knower.resident === entry.teller);
+      const d = `M${x(source.minute)} ${y(source)}Q${x(source.minute)} ${y(entry)} ${x(entry.minute)} ${y(entry)}`;
+      return coloured(shape("path.telling", { d }), entry.teller.colour);
+    });
   const dots = past.map((entry) => {
     const [cx, cy, side] = [x(entry.minute), y(entry), x(entry.minute) > width - 150 ? -1 : 1];
-    const note = entry.how === "invented" ? " invented it" : entry.teller ? ` ← ${shortened(entry.teller.shortName, 12)}` : "";
+    const note =
+      entry.how === "invented" ? " invented it" : entry.teller ? ` ← ${shortened(entry.teller.shortName, 12)}` : "";
     const place = { x: cx + 8 * side, y: cy + 4, "text-anchor": side > 0 ? "start" : "end" };
     const label = rowHeight >= 10 && shape("text", place, shortened(entry.resident.shortName, 12) + note);
     const title = `${shortTime(entry.minute)}: ${entry.resident.name} ${howKnown(entry)}. “${entry.words}”`;
@@ -30,7 +33,9 @@ function spreadPlot(news, width) {
     node.classList.toggle("invented", entry.how === "invented");
     return node;
   });
-  const toCome = entries.slice(past.length).map((entry) => shape("circle.to-come", { cx: x(entry.minute), cy: y(entry), r }));
+  const toCome = entries
+    .slice(past.length)
+    .map((entry) => shape("circle.to-come", { cx: x(entry.minute), cy: y(entry), r }));
   const axis = timeLabels(width - 32).flatMap(([minute, words]) => [
     shape("path.axis", { d: `M${x(minute)} 0V${floor}` }),
     shape("text.muted", { x: x(minute), y: floor + 14, "text-anchor": "middle" }, words),
@@ -52,7 +57,11 @@ function gatheringView(gathering) {
     const names = people.length ? listed(people.map((resident) => who(resident, resident.shortName))) : "nobody";
     return [element("dt", `${people.length} ${group}`), element(`dd.${group}`, names)];
   });
-  const title = element("p", element("strong", `${gathering.place}, ${gathering.time}`), ` (${gathering.state}). By the run's end:`);
+  const title = element(
+    "p",
+    element("strong", `${gathering.place}, ${gathering.time}`),
+    ` (${gathering.state}). By the run's end:`,
+  );
   return element("div.attendance.small", title, element("dl.pairs", groups));
 }
 
@@ -63,7 +72,11 @@ function drawNews() {
   byId("followed-news").textContent = shortened(news.name, 30);
   const parts = [
     element("p.muted.small", news.text),
-    element("p.known", element("strong", `Known to ${knowers.length} of ${residents.length}`), `, invented by ${invented.length}`),
+    element(
+      "p.known",
+      element("strong", `Known to ${knowers.length} of ${residents.length}`),
+      `, invented by ${invented.length}`,
+    ),
     spreadPlot(news, Math.max(byId("spread").clientWidth, 200)),
     fold("knowers", "In whose words", false, () => [...knowers, ...invented].map(knowerRow)),
     news.gathering && gatheringView(news.gathering),

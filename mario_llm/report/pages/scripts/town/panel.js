@@ -21,8 +21,8 @@ function residentView(resident) {
 
 function thingRow(thing) {
   const { state, user, mark } = thingAt(thing, clock.minute);
-  const cause = user ? [" by ", who(user)] : mark === "outside" && element("span.muted", " set from outside");
-  return element("p.row", `${thing.name} `, element(`span.chip.${mark}`, state), cause);
+  const cause = mark === "outside" && element("span.muted", " set from outside");
+  return element("p.row", `${thing.name} `, element(`span.chip.${mark}`, state), cause, user && [" · ", who(user)]);
 }
 
 function placeView(place) {
@@ -69,6 +69,7 @@ function setUpPanel() {
     document.querySelector("main").classList.toggle("has-selection", isChosen);
     startPanelAnew();
     // In one column, the panel may lie below the screen.
-    if (isChosen && byId("panel").getBoundingClientRect().top > innerHeight - 120) byId("detail").scrollIntoView({ block: "nearest" });
+    if (isChosen && byId("panel").getBoundingClientRect().top > innerHeight - 120)
+      byId("detail").scrollIntoView({ block: "nearest" });
   });
 }

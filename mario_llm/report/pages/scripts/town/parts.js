@@ -30,7 +30,10 @@ function button(name, onclick, ...children) {
 }
 
 function who(resident, name = resident.name) {
-  return coloured(button("who", () => choose({ resident }), name), resident.colour);
+  return coloured(
+    button("who", () => choose({ resident }), name),
+    resident.colour,
+  );
 }
 
 function placeLink(place) {

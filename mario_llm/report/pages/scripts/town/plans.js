@@ -13,7 +13,12 @@ function isPresent({ start, end }) {
 }
 
 function spanRow(span, when = timeOfDay(span.start)) {
-  const words = element("span", span.emoji && `${span.emoji} `, span.activity, element("span.muted", ` · ${span.where}`));
+  const words = element(
+    "span",
+    span.emoji && `${span.emoji} `,
+    span.activity,
+    element("span.muted", ` · ${span.where}`),
+  );
   const row = element(span.end <= clock.minute ? "p.span.past" : "p.span", element("time", when), words);
   if (isPresent(span)) row.setAttribute("aria-current", "time");
   row.title = `${timeOfDay(span.start)}-${timeOfDay(span.end)}`;
@@ -24,9 +29,18 @@ function planTree([spans, ...finer]) {
   if (!spans) return [];
   const present = spans.find(isPresent);
   // Without planning, or on the way to an appointment, no coarser plan stands over the finer ones.
-  if (!present) return [...spans.map((span) => spanRow(span)), ...planTree(finer.map((level) => level.filter(({ end }) => end > clock.minute)))];
-  const inside = planTree(finer.map((level) => level.filter(({ start, end }) => start < present.end && end > present.start)));
-  return spans.flatMap((span) => [spanRow(span), ...(span === present && inside.length ? [element("div.finer", inside)] : [])]);
+  if (!present)
+    return [
+      ...spans.map((span) => spanRow(span)),
+      ...planTree(finer.map((level) => level.filter(({ end }) => end > clock.minute))),
+    ];
+  const inside = planTree(
+    finer.map((level) => level.filter(({ start, end }) => start < present.end && end > present.start)),
+  );
+  return spans.flatMap((span) => [
+    spanRow(span),
+    ...(span === present && inside.length ? [element("div.finer", inside)] : []),
+  ]);
 }
 
 function planView(resident) {

@@ -46,7 +46,11 @@ function partiesAt(minute) {
     const key = walk && [walk.route[0], walk.start].join();
     if (walk) parties.set(key, [...(parties.get(key) ?? []), resident]);
   }
-  return new Map([...parties.values()].flatMap((party) => party.map((one, rank) => [one, [rank - (party.length - 1) / 2, party.length]])));
+  return new Map(
+    [...parties.values()].flatMap((party) =>
+      party.map((one, rank) => [one, [rank - (party.length - 1) / 2, party.length]]),
+    ),
+  );
 }
 
 // A party strings out, and everyone keeps to the right, so that walkers don't hide each other.

@@ -5,10 +5,18 @@ const ring = residents.toSorted((a, b) => a.home - b.home);
 const angles = new Map(ring.map((resident, number) => [resident, (2 * Math.PI * number) / ring.length - Math.PI / 2]));
 
 function pairKey(people) {
-  return people.map((resident) => resident.number).sort().join();
+  return people
+    .map((resident) => resident.number)
+    .sort()
+    .join();
 }
 
-const ties = town.ties.map(([one, other, minute, isOld]) => ({ people: [residents[one], residents[other]], minute, isOld, talks: [] }));
+const ties = town.ties.map(([one, other, minute, isOld]) => ({
+  people: [residents[one], residents[other]],
+  minute,
+  isOld,
+  talks: [],
+}));
 const tiesByPair = new Map(ties.map((tie) => [pairKey(tie.people), tie]));
 for (const talk of town.talks) tiesByPair.get(pairKey(talk.people)).talks.push(talk);
 
@@ -23,7 +31,10 @@ function tiePath(tie, radius, live) {
   const pull = 0.85 - Math.hypot(from[0] - to[0], from[1] - to[1]) / (4 * radius);
   const bend = between(from, to, 0.5).map((part) => part * pull);
   const title = `${tie.people.map((resident) => resident.name).join(" and ")}: ${counted(talks, "conversation")}`;
-  const line = { d: `M${from}Q${bend} ${to}`, "stroke-width": (ring.length > MOST_NAMED ? 0.5 : 1) * (1 + Math.sqrt(talks)) };
+  const line = {
+    d: `M${from}Q${bend} ${to}`,
+    "stroke-width": (ring.length > MOST_NAMED ? 0.5 : 1) * (1 + Math.sqrt(talks)),
+  };
   const path = shape(`path.tie.${live.has(tie) ? "live" : tie.isOld ? "old" : "new"}`, line, shape("title", {}, title));
   path.classList.toggle("chosen", tie.people.includes(chosen.resident));
   return path;
@@ -50,12 +61,23 @@ function drawTies() {
   const knowers = knowersAt(chosen.news, clock.minute);
   const nodes = ring.map((resident) => {
     const [cx, cy] = onRing(resident, radius);
-    const node = residentNode(resident, { cx, cy, r: clamp((2.4 * radius) / ring.length, 2, 7) }, ringLabel(resident, radius));
+    const node = residentNode(
+      resident,
+      { cx, cy, r: clamp((2.4 * radius) / ring.length, 2, 7) },
+      ringLabel(resident, radius),
+    );
     node.classList.toggle("knows", knowers.has(resident));
     return node;
   });
   const viewBox = [-width / 2, -height / 2, width, height].join(" ");
-  byId("graph").replaceChildren(shape("svg", { width, height, viewBox }, made.map((tie) => tiePath(tie, radius, live)), nodes));
+  byId("graph").replaceChildren(
+    shape(
+      "svg",
+      { width, height, viewBox },
+      made.map((tie) => tiePath(tie, radius, live)),
+      nodes,
+    ),
+  );
 }
 
 function setUpTies() {

@@ -23,7 +23,9 @@ function onTimeline(node, start, end) {
 
 function talkBars() {
   const most = [...talksByMinute.values()].reduce((most, talks) => Math.max(most, talks.length), 2);
-  const bars = [...talksByMinute].map(([minute, { length }]) => `M${minute} ${most}v${-length}h${town.tick}v${length}z`);
+  const bars = [...talksByMinute].map(
+    ([minute, { length }]) => `M${minute} ${most}v${-length}h${town.tick}v${length}z`,
+  );
   const viewBox = [town.start, 0, Math.max(town.last - town.start, 1), most].join(" ");
   return shape("svg", { viewBox, preserveAspectRatio: "none" }, shape("path", { d: bars.join("") }));
 }
@@ -45,9 +47,15 @@ function drawTimeline() {
   });
   const gatherings = town.news.flatMap(({ name, gathering }) => {
     if (!gathering) return [];
-    return onTimeline(Object.assign(element("div.gathering"), { title: name }), gathering.span.start, gathering.span.end);
+    return onTimeline(
+      Object.assign(element("div.gathering"), { title: name }),
+      gathering.span.start,
+      gathering.span.end,
+    );
   });
-  const hours = timeLabels(byId("marks").clientWidth).map(([minute, words]) => onTimeline(element("span.hour", words), minute));
+  const hours = timeLabels(byId("marks").clientWidth).map(([minute, words]) =>
+    onTimeline(element("span.hour", words), minute),
+  );
   byId("marks").replaceChildren(...nights, talkBars(), ...gatherings, ...hours, ...town.edits.map(editMark));
 }
 
