@@ -12,6 +12,7 @@ DAY = 24 * HOUR
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = "January February March April May June July August September October November December"
 _TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::00)?|h)? ?(?:([ap])\.? ?m\.?)?")
+_NAMED_TIME = re.compile(r"\b(?:\d{1,2}(?::\d\d)? ?[ap]\.?m|\d{1,2}:\d\d|noon)\b")
 _NAMED = {"noon": 12 * HOUR, "midday": 12 * HOUR, "midnight": 0}
 
 
@@ -24,6 +25,12 @@ def parse_time(written: object) -> int | None:
     if minute >= HOUR or not (1 <= hour <= 12 if half else hour * HOUR + minute <= DAY):
         return None
     return ((hour % 12 + 12 * (half == "p") if half else hour) * HOUR + minute) % DAY
+
+
+def times_in(text: str) -> list[int]:
+    """The times of day that are written unmistakably, with a colon or with am or pm."""
+    found = map(parse_time, _NAMED_TIME.findall(unicodedata.normalize("NFKC", text).lower()))
+    return [minute for minute in found if minute is not None]
 
 
 def time_of_day(minute: int) -> str:

@@ -15,7 +15,7 @@ from mario_llm.town.state import Part
 MAX_SUMMARY_CHARACTERS = 900
 
 _PARTS = 8
-_BRIEF_WINDOWS = (2, 6, 12, 18, 26)
+_BRIEF_WINDOWS = (1, 6, 12, 18, 26)
 """In half hours from now."""
 _HOURS_AT_ONCE = 4
 _HALF_HOUR = 30

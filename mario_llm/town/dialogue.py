@@ -7,7 +7,7 @@ from mario_llm.memory.records import Record, normalised
 from mario_llm.models.schemas import one_of
 from mario_llm.town.fields import YES_OR_NO, read_text, read_yes
 from mario_llm.town.mind import Mind
-from mario_llm.town.names import spelling
+from mario_llm.town.names import held_by
 from mario_llm.town.state import Line, Talk
 
 _MOST_LINES = 7
@@ -42,8 +42,7 @@ def _speak(talk: Talk, speaker: Mind, listener: Mind) -> Talk:
     text, is_over = said
     line = Line(talk=talk.id, speaker=speaker.name, listener=listener.name, place=speaker.me.place, text=text)
     listener.remember("heard", _heard(line), source=speaker.name, talk=talk.id)
-    words = spelling(text)
-    listener.me.learn_of(*(place for place in speaker.me.places if spelling(place) in words))
+    listener.me.learn_of(*held_by(text, speaker.me.places))
     return talk.model_copy(update={"lines": (*talk.lines, line), "is_over": is_over})
 
 
@@ -74,7 +73,9 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
     task = _TASKS[len(talk.lines)]
 
     def is_news_to_them(record: Record) -> bool:
-        return record.kind not in ("plan", "action") and record.data.get("source") != listener
+        source = record.data.get("source")
+        is_routine = record.kind in ("plan", "action") or (record.kind == "observation" and source)
+        return not is_routine and source != listener
 
     memories = []
     if task == "tell":

@@ -18,7 +18,8 @@ PLAIN_EMOJI = "🙂"
 YES_OR_NO = one_of(("yes", "no"))
 
 _WORD = "[A-Za-z0-9é'$:-]{1,18}"
-_DOING = "I am "
+_ASKING = "What|What's|Who|How|Why|When|Where|Which|Will|Can|Do|Is|Are"
+_DOING = "I am busy "
 _MAX_EMOJI_CHARACTERS = 11
 # A very small model can't write emoji, but it can choose a word.
 _EMOJI = {
@@ -52,7 +53,7 @@ class Fields:
         return self._text(f"{_DOING}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
 
     def question(self) -> Schema:
-        return self._text(f"{_WORD}(,? {_WORD}){{1,30}}\\?", 80)
+        return self._text(f"({_ASKING})(,? {_WORD}){{1,30}}\\?", 80)
 
     def state(self) -> Schema:
         return self._text(f"[a-z]{{2,14}}( {_WORD}){{0,2}}", 20)
@@ -81,7 +82,8 @@ def read_text(reply: dict[str, Any], field: str, limit: int = MAX_SPEECH_CHARACT
 
 
 def read_activity(reply: dict[str, Any], field: str) -> str:
-    return read_text(reply, field, MAX_ACTIVITY_CHARACTERS).removeprefix(_DOING).rstrip(".。")
+    text = read_text(reply, field, MAX_ACTIVITY_CHARACTERS).rstrip(".。")
+    return re.sub(f"^{_DOING}(with (?=[a-z]+ing\\b)|(?=[a-z]+ing\\b))", "", text).removeprefix("I am ")
 
 
 def read_choice(reply: dict[str, Any], field: str, choices: Collection[str]) -> str:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.text import one_line
@@ -42,6 +42,12 @@ def find(written: str, choices: Collection[str], what: str) -> str:
     if nearest := difflib.get_close_matches(spelling(shown), list(spellings), n=1):
         raise UsageError(f"There is no {what} {shown!r}. Did you mean {spellings[nearest[0]]!r}?")
     raise UsageError(f"There is no {what} {shown!r}. Choose from: {_some(list(choices)) or 'none'}.")
+
+
+def held_by(text: str, choices: Iterable[str]) -> list[str]:
+    """The choices that a text names in full."""
+    words = spelling(text)
+    return [choice for choice in choices if spelling(choice) in words]
 
 
 def _levels(name: str) -> list[str]:

@@ -7,16 +7,17 @@ from mario_llm.base.text import is_english, one_line
 from mario_llm.memory.reflection import ReflectionSettings, Reflector
 from mario_llm.memory.reflection_replies import RATINGS
 from mario_llm.models.reply_json import InvalidReply
-from mario_llm.models.schemas import Schema, one_of
+from mario_llm.models.schemas import one_of
 from mario_llm.store.journal import Journal
 from mario_llm.town.clock import HOUR
-from mario_llm.town.fields import read_number
+from mario_llm.town.fields import read_choice, read_number
 from mario_llm.town.mind import Mind
 from mario_llm.town.state import Resident
 
-_BATCH = {"full": 12, "brief": 6}
+_BATCH = 12
 _RATE_WITHIN = HOUR
-_RATED_CHARACTERS = {"full": 300, "brief": 160}
+_RATED_CHARACTERS = 300
+_WORDS = {"trivial": 1, "minor": 3, "notable": 6, "major": 9}
 _BRIEF_REFLECTION: dict[str, Any] = {
     "questions": 1,
     "insights": 1,
@@ -33,31 +34,26 @@ def queue_rating(me: Resident, memory_id: int, now: int) -> None:
     me.unrated += (memory_id,)
 
 
-def is_rating_due(me: Resident, now: int, prompt_style: str) -> bool:
-    return len(me.unrated) >= _BATCH[prompt_style] or (bool(me.unrated) and now >= me.rate_by)
+def is_rating_due(me: Resident, now: int) -> bool:
+    return len(me.unrated) >= _BATCH or (bool(me.unrated) and now >= me.rate_by)
 
 
 def rate(mind: Mind) -> None:
     """A memory that gets no rating keeps the middling one that it was stored with."""
-    me, batch = mind.me, _BATCH[mind.settings.prompt_style]
-    records = mind.faculties.store.get_many(me.unrated[:batch])
-    me.unrated = me.unrated[batch:]
-    keys = [f"rating_{number}" for number in range(1, len(records) + 1)]
-    texts = [one_line(record.text, _RATED_CHARACTERS[mind.settings.prompt_style]) for record in records]
-    fields: dict[str, Schema] = {}
-    for number, (key, text) in enumerate(zip(keys, texts, strict=True), 1):
-        # A small model loses count in a list, so it is made to write each memory before its rating.
-        fields |= {f"memory_{number}": one_of([text])} if mind.settings.is_brief else {}
-        fields[key] = one_of(RATINGS)
-    ratings = mind.ask("rate", fields, lambda reply: _read_ratings(reply, keys), memories=texts)
-    for record, rating in zip(records, ratings or (), strict=False):
-        mind.ratings[record.id] = rating
-        me.gathered += 0 if record.kind == "identity" else rating
+    me = mind.me
+    records = mind.faculties.store.get_many(me.unrated[:_BATCH])
+    me.unrated = me.unrated[_BATCH:]
+    texts = [one_line(record.text, _RATED_CHARACTERS) for record in records]
+    ratings = [_rate_in_a_word(mind, t) for t in texts] if mind.settings.is_brief else _rate_all(mind, texts)
+    for record, rating in zip(records, ratings, strict=False):
+        if rating is not None:
+            mind.ratings[record.id] = rating
+            me.gathered += 0 if record.kind == "identity" else rating
 
 
 def reflect(mind: Mind, journal: Journal) -> None:
     faculties, language = mind.faculties, mind.settings.language
-    tuning = _BRIEF_REFLECTION | {"opening": "I " if is_english(language) else ""}
+    tuning = _BRIEF_REFLECTION | {"opening": "I think that " if is_english(language) else ""}
     settings = ReflectionSettings(
         owner=mind.name,
         insight_kind="reflection",
@@ -73,8 +69,23 @@ def reflect(mind: Mind, journal: Journal) -> None:
         mind.fall_back("reflect", reflection.problem)
 
 
-def _read_ratings(reply: dict[str, Any], keys: Sequence[str]) -> list[int]:
-    ratings = [read_number(reply, key, 1, 10) for key in keys]
-    if None in ratings:
-        raise InvalidReply(f'"{keys[ratings.index(None)]}" must be a number from "1" to "10"')
-    return [rating for rating in ratings if rating is not None]
+def _rate_all(mind: Mind, texts: list[str]) -> Sequence[int | None]:
+    keys = [f"rating_{number}" for number in range(1, len(texts) + 1)]
+
+    def read(reply: dict[str, Any]) -> list[int | None]:
+        ratings = [read_number(reply, key, 1, 10) for key in keys]
+        if None in ratings:
+            raise InvalidReply(f'"{keys[ratings.index(None)]}" must be a number from "1" to "10"')
+        return ratings
+
+    return mind.ask("rate", dict.fromkeys(keys, one_of(RATINGS)), read, memories=texts) or []
+
+
+def _rate_in_a_word(mind: Mind, text: str) -> int | None:
+    """Given a list, a small model just counts upwards, and given numbers it says 10."""
+    return mind.ask(
+        "brief_rate",
+        {"importance": one_of(_WORDS)},
+        lambda reply: _WORDS[read_choice(reply, "importance", _WORDS)],
+        memory=text,
+    )

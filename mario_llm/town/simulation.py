@@ -108,7 +108,7 @@ class Simulation:
         if self._settings.reflects and me.gathered >= town.scenario.reflect_after:
             me.gathered = 0
             return [self._crew.start(pondering.reflect, self._mind(name), self._reflections)]
-        if pondering.is_rating_due(me, town.now, self._settings.prompt_style):
+        if pondering.is_rating_due(me, town.now):
             return [self._crew.start(pondering.rate, self._mind(name))]
         return []
 

@@ -33,6 +33,7 @@ class Invention:
     """The first time that a resident spoke or thought of the news with no source for it."""
 
     resident: str
+    minute: int
     time: str
     where: str
     text: str
@@ -46,7 +47,7 @@ class Attendance:
     invited: tuple[str, ...]
     """Those who were told of it in a conversation before it ended."""
     accepted: tuple[str, ...]
-    """Those who made an appointment for its place and time."""
+    """Those of them who made an appointment for its place and time."""
     came: tuple[str, ...]
     """All who were there during it, for whatever reason."""
 
@@ -157,7 +158,9 @@ class _Tracer:
 
     def _claim(self, name: str, minute: int, where: str, text: str) -> None:
         if name not in self._has_source:
-            invention = Invention(resident=name, time=self._calendar.short(minute), where=where, text=text)
+            invention = Invention(
+                resident=name, minute=minute, time=self._calendar.short(minute), where=where, text=text
+            )
             self._invented.setdefault(name, invention)
 
     def _attendance(self) -> Attendance | None:
@@ -173,6 +176,7 @@ class _Tracer:
                 p.place == event.place and p.start < event.end and event.start < p.end for p in promises
             )
 
+        invited = tuple(name for name in guests if self._told_at.get(name, event.end) < event.end)
         return Attendance(
             place=event.place,
             time=self._calendar.moment(event.start),
@@ -181,7 +185,7 @@ class _Tracer:
             else "under way"
             if history.end < event.end
             else "over",
-            invited=tuple(name for name in guests if self._told_at.get(name, event.end) < event.end),
-            accepted=tuple(filter(has_accepted, guests)),
+            invited=invited,
+            accepted=tuple(filter(has_accepted, invited)),
             came=tuple(name for name in history.scenario.person if name in history.present[self._news.name]),
         )

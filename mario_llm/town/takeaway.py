@@ -4,8 +4,8 @@ from typing import Any
 
 from mario_llm.models.reply_json import InvalidReply
 from mario_llm.models.schemas import one_of
-from mario_llm.town import day_plan
-from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, time_of_day
+from mario_llm.town import day_plan, names
+from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, time_of_day, times_in
 from mario_llm.town.dialogue import transcript
 from mario_llm.town.fields import (
     YES_OR_NO,
@@ -33,9 +33,7 @@ def take_away(mind: Mind, talk: Talk) -> None:
     me.passed = unexpired(me.passed, mind.now) | {partner: mind.now + _TALK_AGAIN_AFTER}
     if not mind.settings.remembers:
         return
-    # A small model says yes to anything, so it is asked only if a time may have been named.
-    has_number = any(character.isdigit() for line in talk.lines for character in line.text)
-    may_agree = mind.settings.plans and (has_number or not mind.settings.is_brief)
+    may_agree = mind.settings.plans and bool(_times(mind, talk))
 
     def read(reply: dict[str, Any]) -> tuple[str, bool]:
         return read_text(reply, "takeaway"), may_agree and read_yes(reply, "agreed")
@@ -57,7 +55,7 @@ def take_away(mind: Mind, talk: Talk) -> None:
 
 
 def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ...]) -> None:
-    me, now, calendar, places = mind.me, mind.now, mind.scenario.calendar, mind.places()
+    me, now, calendar, places = mind.me, mind.now, mind.scenario.calendar, _places(mind, talk)
     midnights = range(now - now % DAY, now - now % DAY + _DAYS_AHEAD * DAY, DAY)
     nicknames = dict(zip(midnights, ("today, ", "tomorrow, "), strict=False))
     days = {nicknames.get(midnight, "") + calendar.day(midnight): midnight for midnight in midnights}
@@ -76,7 +74,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
             "activity": mind.fields.activity(),
             "place": one_of(places),
             "day": one_of(days),
-            "time": one_of(map(spoken_time if mind.settings.is_brief else time_of_day, range(0, DAY, 30))),
+            "time": one_of(_times(mind, talk)),
             "minutes": one_of(_LENGTHS),
         },
         read,
@@ -94,3 +92,17 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
     when = f"{calendar.moment(appointment.start)}, at {appointment.place}"
     text = f"I agreed with {partner} on this: {appointment.activity}, {when}."
     mind.remember("plan", text, evidence=heard, source=partner, talk=talk.id)
+
+
+def _times(mind: Mind, talk: Talk) -> list[str]:
+    """A small model agrees to anything and picks at random, so it is offered only what was named aloud."""
+    if mind.settings.is_brief:
+        return [spoken_time(minute) for line in talk.lines for minute in times_in(line.text)]
+    return [time_of_day(minute) for minute in range(0, DAY, 30)]
+
+
+def _places(mind: Mind, talk: Talk) -> list[str]:
+    if mind.settings.is_brief:
+        named = (place for line in talk.lines for place in names.held_by(line.text, mind.places()))
+        return list(dict.fromkeys(named)) or [mind.me.place]
+    return mind.places()

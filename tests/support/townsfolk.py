@@ -36,6 +36,7 @@ def purpose_of(schema):
     marks = {"start_1": "day", "hour_1": "hours", "step_1": "steps", "choice": "react", "say": "say"}
     marks |= {"takeaway": "takeaway", "day": "appointment", "minutes": "next", "rating_1": "rate"}
     marks |= {"summary": "summary", "answer": "interview", "question_1": "questions", "insight_1": "insights"}
+    marks |= {"importance": "rate"}
     return next(purpose for field, purpose in marks.items() if field in fields)
 
 
@@ -87,7 +88,7 @@ class Townsfolk:
             case "day":
                 return choices[1]
             case "time":
-                return chance.choice(choices[20:40])
+                return chance.choice(choices[20:40] or choices)
             case "bedtime" | "wake_up":
                 usual = [time for time in choices if time[:2] in ("22", "23", "06", "07")]
                 return chance.choice(usual or choices)

@@ -167,7 +167,12 @@ def test_the_brief_prompts_carry_news_too(tmp_path):
     def tell(prompt, draft):
         return draft | {"say": draft.get("topic", draft["say"])}
 
-    with in_process(talkative=1, day=stays, steps=at_spot(), say=tell):
+    def agree(prompt, draft):
+        return draft | ({"agreed": "yes"} if "agreed" in draft else {})
+
+    replies = {"say": tell, "takeaway": agree, "appointment": lambda _, draft: draft | {"day": "today"}}
+    with in_process(talkative=1, day=stays, steps=at_spot(), **replies):
         result = run_hamlet(tmp_path, prompt_style="brief")
     assert result.fallbacks == 0
-    assert mario_llm.town_report(result.run).news[0].knowers[1].resident == "Bo Crane"
+    (news,) = mario_llm.town_report(result.run).news
+    assert (news.knowers[1].resident, news.attendance.accepted) == ("Bo Crane", ("Bo Crane",))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mario_llm.town import schedule
-from mario_llm.town.clock import DAY, TICK, parse_time, spoken_time, time_of_day
+from mario_llm.town.clock import DAY, TICK, parse_time, spoken_time, time_of_day, times_in
 from mario_llm.town.state import Part, current
 
 ticks = st.integers(0, 300).map(lambda number: number * TICK)
@@ -46,6 +46,10 @@ def test_a_written_time_reads_back(minute):
 @given(st.text(max_size=12))
 def test_any_text_is_a_minute_of_the_day_or_none(text):
     assert parse_time(text) in (None, *range(DAY))
+
+
+def test_only_unmistakable_times_are_found_in_speech():
+    assert times_in("Bring 2 cakes at 7 P.M., or at 19:30, not at 99:00. I am 7.") == [1140, 1170]
 
 
 def assert_covers(parts, start, end):

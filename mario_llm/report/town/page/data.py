@@ -11,7 +11,7 @@ from mario_llm.town.clock import DAY, TICK
 from mario_llm.town.history import History
 from mario_llm.town.measures import TownReport
 from mario_llm.town.scenario import Place, address
-from mario_llm.town.spread import Invention, Spread
+from mario_llm.town.spread import Spread
 from mario_llm.town.state import Memory
 
 
@@ -133,7 +133,7 @@ class _PageData:
             {
                 "who": self._people[invention.resident],
                 # An interview may come after the last tick.
-                "minute": min(self._minute_of(invention), self._last),
+                "minute": min(invention.minute, self._last),
                 "how": "invented",
                 "where": invention.where,
                 "words": invention.text,
@@ -148,15 +148,6 @@ class _PageData:
             "invented": invented,
             "gathering": gathering,
         }
-
-    def _minute_of(self, invention: Invention) -> int:
-        history = self._history
-        minutes = (
-            *(minute for minute, line in history.lines if line.text == invention.text),
-            *(minute for minute, memory in history.memories if memory.text == invention.text),
-            *(answer.minute for answer in history.answers if answer.answer == invention.text),
-        )
-        return min(minute for minute in minutes if self._scenario.calendar.short(minute) == invention.time)
 
 
 def _rounded(box: Box) -> list[float]:
