@@ -73,9 +73,11 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
     task = _TASKS[len(talk.lines)]
 
     def is_news_to_them(record: Record) -> bool:
+        """Only what came first hand, since the model's own summaries drift."""
         source = record.data.get("source")
-        is_routine = record.kind in ("plan", "action") or (record.kind == "observation" and source)
-        return not is_routine and source != listener
+        if record.kind == "heard":
+            return source != listener and not record.text.endswith(('?"', '？"'))
+        return record.kind in ("identity", "voice") or (record.kind == "observation" and source is None)
 
     memories = []
     if task == "tell":

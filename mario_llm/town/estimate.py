@@ -16,10 +16,10 @@ from mario_llm.town.settings import TownSettings
 # Assumptions, which docs/town.md lists.
 _WAKING_DAY = range(7 * HOUR, 23 * HOUR)
 _CALLS_TO_BEGIN = 3
-_CALLS_A_WAKING_HOUR = {"full": 6.0, "brief": 9.0}
-_TOKENS_A_CALL = {"full": Metered(800, 150), "brief": Metered(300, 45)}
+_CALLS_A_WAKING_HOUR = {"full": 6.2, "brief": 13.0}
+_TOKENS_A_CALL = {"full": Metered(750, 200), "brief": Metered(200, 30)}
 _SECONDS_A_CALL = 4.0
-_SECONDS_A_CALL_HERE = 12.0
+_SECONDS_A_CALL_HERE = 5.0
 _CALLS_IN_TURN_A_TICK = 2.5
 _LONG_SECONDS = 3_600
 

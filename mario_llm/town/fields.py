@@ -19,7 +19,8 @@ YES_OR_NO = one_of(("yes", "no"))
 
 _WORD = "[A-Za-z0-9é'$:-]{1,18}"
 _ASKING = "What|What's|Who|How|Why|When|Where|Which|Will|Can|Do|Is|Are"
-_DOING = "I am busy "
+_DOING, _WILL_DO = "I am busy ", "I will be "
+_OPENING = re.compile(rf"^(?:{_DOING}(?:with )?(?=[a-z]+ing\b)|I am |{_WILL_DO})")
 _MAX_EMOJI_CHARACTERS = 11
 # A very small model can't write emoji, but it can choose a word.
 _EMOJI = {
@@ -48,9 +49,9 @@ class Fields:
     brief: bool
     language: str
 
-    def activity(self) -> Schema:
+    def activity(self, is_future: bool = False) -> Schema:
         """Its first words bring a small model to a verb in -ing, and are dropped again."""
-        return self._text(f"{_DOING}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
+        return self._text(f"{_WILL_DO if is_future else _DOING}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
 
     def question(self) -> Schema:
         return self._text(f"({_ASKING})(,? {_WORD}){{1,30}}\\?", 80)
@@ -82,8 +83,7 @@ def read_text(reply: dict[str, Any], field: str, limit: int = MAX_SPEECH_CHARACT
 
 
 def read_activity(reply: dict[str, Any], field: str) -> str:
-    text = read_text(reply, field, MAX_ACTIVITY_CHARACTERS).rstrip(".。")
-    return re.sub(f"^{_DOING}(with (?=[a-z]+ing\\b)|(?=[a-z]+ing\\b))", "", text).removeprefix("I am ")
+    return _OPENING.sub("", read_text(reply, field, MAX_ACTIVITY_CHARACTERS)).rstrip(".。")
 
 
 def read_choice(reply: dict[str, Any], field: str, choices: Collection[str]) -> str:

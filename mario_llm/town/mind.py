@@ -30,7 +30,7 @@ _CANDIDATES = 16
 _OFFERED_PLACES = 20
 _VOICE_LASTS = 2 * DAY
 # For an embedded model. Where one answer is right, chance only does harm.
-_TEMPERATURES = {"brief_rate": 0.0, "takeaway": 0.0, "appointment": 0.0, "interview": 0.3}
+_TEMPERATURES = {"brief_rate": 0.0, "takeaway": 0.0, "appointment": 0.0, "interview": 0.3, "day": 0.4}
 _USUAL_TEMPERATURE = 0.7
 
 

@@ -15,11 +15,12 @@ from mario_llm.town.mind import Mind
 from mario_llm.town.state import Resident
 
 _BATCH = 12
-_RATE_WITHIN = HOUR
+_RATE_WITHIN = {"full": HOUR, "brief": 15}
 _RATED_CHARACTERS = 300
 _WORDS = {"trivial": 1, "minor": 3, "notable": 6, "major": 9}
+_BRIEF_QUESTION = "What do I think of my neighbours?"
+"""A small model's own questions only ask for a detail."""
 _BRIEF_REFLECTION: dict[str, Any] = {
-    "questions": 1,
     "insights": 1,
     "retrieved": 6,
     "max_characters": 800,
@@ -28,9 +29,9 @@ _BRIEF_REFLECTION: dict[str, Any] = {
 }
 
 
-def queue_rating(me: Resident, memory_id: int, now: int) -> None:
+def queue_rating(me: Resident, memory_id: int, now: int, prompt_style: str) -> None:
     if not me.unrated:
-        me.rate_by = now + _RATE_WITHIN
+        me.rate_by = now + _RATE_WITHIN[prompt_style]
     me.unrated += (memory_id,)
 
 
@@ -61,7 +62,13 @@ def reflect(mind: Mind, journal: Journal) -> None:
     )
     reflector = Reflector(faculties.store, faculties.asker.caller, faculties.prompts, journal, settings)
     name = str(mind.call_name("reflect"))
-    reflection = reflector.think(name, subject=mind.identity(), now=mind.now / HOUR, language=language)
+    reflection = reflector.think(
+        name,
+        subject=mind.identity(),
+        now=mind.now / HOUR,
+        language=language,
+        questions=[_BRIEF_QUESTION] if mind.settings.is_brief else None,
+    )
     for insight in reflection.insights:
         mind.remember("reflection", insight.text, importance=insight.importance, evidence=insight.evidence)
     mind.recalled += reflection.shown

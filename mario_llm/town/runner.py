@@ -1,6 +1,6 @@
 """Run a town tick by tick until its hours are over or something stops it."""
 
-from mario_llm.base.events import Listener
+from mario_llm.base.events import Listener, Notice
 from mario_llm.base.prompts import Prompts
 from mario_llm.memory.embedding import Embedder
 from mario_llm.models.budget import BudgetReached
@@ -59,8 +59,15 @@ class Runner:
         edits = edits_by_minute(self._run, scenario)
         if not self._archive.is_founded:
             self._simulation.found()
-        while town.now < scenario.start + self._settings.minutes:
-            self._on_event(self._ticked(self._simulation.tick(edits.get(town.now, ()))))
+        try:
+            while town.now < scenario.start + self._settings.minutes:
+                self._on_event(self._ticked(self._simulation.tick(edits.get(town.now, ()))))
+        except KeyboardInterrupt:
+            if self._settings.jobs > 1:
+                self._on_event(
+                    Notice("Stopping once the calls in flight are answered, so that none is lost.")
+                )
+            raise
 
     @property
     def _hours(self) -> float:

@@ -146,7 +146,8 @@ class Simulation:
         with self._archive.storing(tick) as new_memories:
             for memory in new_memories:
                 if memory.importance is None:
-                    pondering.queue_rating(self.town.residents[memory.owner], memory.id, tick.minute)
+                    owner = self.town.residents[memory.owner]
+                    pondering.queue_rating(owner, memory.id, tick.minute, self._settings.prompt_style)
             for name, me in self.town.residents.items():
                 old = vars(before[name])
                 if changed := {field for field, value in vars(me).items() if value != old[field]}:

@@ -33,6 +33,11 @@ def take_away(mind: Mind, talk: Talk) -> None:
     me.passed = unexpired(me.passed, mind.now) | {partner: mind.now + _TALK_AGAIN_AFTER}
     if not mind.settings.remembers:
         return
+    if mind.settings.is_brief:
+        # A small model mixes up who said what, so it is shown its partner's lines alone.
+        talk = talk.model_copy(update={"lines": tuple(it for it in talk.lines if it.speaker == partner)})
+        if not talk.lines:
+            return
     may_agree = mind.settings.plans and bool(_times(mind, talk))
 
     def read(reply: dict[str, Any]) -> tuple[str, bool]:
@@ -71,7 +76,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
     appointment = mind.ask(
         "appointment",
         {
-            "activity": mind.fields.activity(),
+            "activity": mind.fields.activity(is_future=True),
             "place": one_of(places),
             "day": one_of(days),
             "time": one_of(_times(mind, talk)),

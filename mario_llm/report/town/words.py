@@ -10,7 +10,8 @@ from mario_llm.town.spending import ResidentDay
 from mario_llm.town.spread import Spread
 
 _DENSITIES_SHOWN = 8
-_HOW = {"from the start": "knew from the start", "told": "told", "saw": "saw it", "whisper": "by a whisper"}
+_HOW = {"from the start": "knew from the start", "saw": "saw it on an object", "whisper": "by a whisper"}
+_THROUGH = {"told": "told by {}", "saw": "saw {} busy with it"}
 
 
 def headline(town: TownResult | TownReport) -> list[str]:
@@ -48,9 +49,9 @@ def _news(news: Spread, residents: int) -> Iterator[str]:
         f"{news.name}: known to {len(news.knowers)} of {residents}, invented by {len(news.invented)}"
     )
     for knower in news.knowers:
-        through = f" {'by' if knower.how == 'told' else 'on'} {knower.through}" if knower.through else ""
+        how = _THROUGH[knower.how].format(knower.through) if knower.through else _HOW[knower.how]
         when = "" if knower.how == "from the start" else f", {knower.time}"
-        yield _indented(f"{knower.resident}: {_HOW[knower.how]}{through}{when}")
+        yield _indented(f"{knower.resident}: {how}{when}")
     for invention in news.invented:
         text = one_line(invention.text, 100)
         yield _indented(f'{invention.resident}: invented it, {invention.time} ({invention.where}): "{text}"')
