@@ -12,7 +12,7 @@ from typing import Any
 
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.text import one_line
-from mario_llm.memory.records import Record
+from mario_llm.memory.records import MAX_TEXT_CHARACTERS, Record
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore
 from mario_llm.models.schemas import Schema, object_of
@@ -91,7 +91,9 @@ class Mind:
         return [chosen[record_id] for record_id in sorted(chosen)]
 
     def remember(self, kind: Kind, text: str, **details: Any) -> None:
-        self.memories.append(Memory(owner=self.name, kind=kind, text=text, **details))
+        self.memories.append(
+            Memory(owner=self.name, kind=kind, text=one_line(text, MAX_TEXT_CHARACTERS), **details)
+        )
 
     def ask[T](
         self,

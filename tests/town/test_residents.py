@@ -6,6 +6,7 @@ import mario_llm
 from mario_llm.store.run import Run
 from mario_llm.town.history import History
 from tests.support.towns import HAMLET, at_spot, calls_of, in_process, moments_of, run_hamlet, stays
+from tests.support.townsfolk import InProcessTownsfolk, Townsfolk
 
 QUIET = {
     "talkative": 0,
@@ -176,3 +177,16 @@ def test_the_brief_prompts_carry_news_too(tmp_path):
     assert result.fallbacks == 0
     (news,) = mario_llm.town_report(result.run).news
     assert (news.knowers[1].resident, news.attendance.accepted) == ("Bo Crane", ("Bo Crane",))
+
+
+def test_a_model_that_writes_far_too_much_is_cut_short(tmp_path):
+    class Rambler(Townsfolk):
+        def answer(self, prompt, schema):
+            draft = super().answer(prompt, schema)
+            free = (key for key, kind in schema["properties"].items() if kind == {"type": "string"})
+            return draft | {key: f"{draft[key]} \ud83d\x00 {'on and on ' * 2000}" for key in free}
+
+    with in_process(InProcessTownsfolk(Rambler(talkative=1, day=stays, steps=at_spot()))):
+        result = run_hamlet(tmp_path, "reflect_after = 20\n" + HAMLET, hours=2)
+    assert (result.outcome, result.fallbacks) == ("finished", 0)
+    assert max(call.input_tokens for call in calls_of(result.run)) < 3_000
