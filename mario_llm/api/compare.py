@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from mario_llm.api.comparison import CompareResult, NothingAnswered, conduct, unplayed
-from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.api.resume import listed, listed_models
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Listener, Notice, ignore
+from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.bench.estimate import Estimate, estimate, missing_keys
 from mario_llm.bench.extension import draft_extension
 from mario_llm.bench.layout import Comparison

@@ -4,11 +4,11 @@ import uuid
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from mario_llm.api.paths import PathLike, as_path
 from mario_llm.base.display import Displayable, DisplayableList
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.base.files import write_json
+from mario_llm.base.paths import PathLike, as_path
 from mario_llm.base.text import one_line
 from mario_llm.game.learning.corrections import correction_draft, store_correction
 from mario_llm.game.learning.notes import OWNER, Details, Place

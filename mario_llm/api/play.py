@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from mario_llm.api.interruption import Interrupted
-from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
+from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.own_player import PlayerFailed, UserPlayer, name_players, require_players
 from mario_llm.game.plan import make_plan

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mario_llm.api.paths import PathLike, as_path
 from mario_llm.api.play import resume_play
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
+from mario_llm.base.paths import PathLike, as_path
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.own_player import UserPlayer
 from mario_llm.game.result import PlayResult

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from mario_llm.api.interruption import Interrupted
-from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice, ignore
+from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.base.text import is_english
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.models.caller import logged_usage

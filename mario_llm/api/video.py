@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from mario_llm.api.paths import PathLike, as_path, optional_path
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
+from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.report.town.video.render import render_town
 from mario_llm.report.video.own import VIDEO_FILE
 from mario_llm.report.video.render import render_race, render_video

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from mario_llm.api.paths import PathLike, as_path
 from mario_llm.base.events import Listener, ignore
+from mario_llm.base.paths import PathLike, as_path
 from mario_llm.bench import layout
 from mario_llm.report.pages.browser import open_in_browser
 from mario_llm.report.pages.episode_pages import place_in_comparison

@@ -1,6 +1,5 @@
 """What the user asks of a comparison, from flags or a TOML file, before any of it is resolved."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any, Self
 
 from mario_llm.base.errors import UsageError, did_you_mean
 from mario_llm.base.files import MEGABYTE, parse_toml, read_text
+from mario_llm.base.paths import as_path
 from mario_llm.base.text import one_line
 from mario_llm.models.hf.names import is_folder
 
@@ -140,4 +140,4 @@ def _spec(spec: str, folder: Path) -> str:
 
 def _beside(path: str, folder: Path) -> str:
     """A file written on Windows must work elsewhere too."""
-    return str(folder / os.path.expanduser(path.strip().replace("\\", "/")))  # noqa: PTH111 (Path's twin raises)
+    return str(folder / as_path(path.strip().replace("\\", "/")))

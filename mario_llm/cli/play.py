@@ -82,7 +82,7 @@ def resume(
 ) -> None:
     """Go on with a run. No finished call is paid for twice."""
     flags = {**locals(), "limit": options.read_limits(limit)}
-    from mario_llm.api.paths import as_path
+    from mario_llm.base.paths import as_path
     from mario_llm.store.run import Run
 
     kind = (Run.latest() if run is None else Run(as_path(run))).manifest.get("kind")

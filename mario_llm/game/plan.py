@@ -10,6 +10,7 @@ from typing import Any
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
+from mario_llm.base.paths import as_path
 from mario_llm.base.prompts import chosen_sources
 from mario_llm.base.text import is_english
 from mario_llm.game.actions import Move
@@ -112,7 +113,7 @@ def _prompts(settings: PlaySettings, overrides: Path | None, on_event: Listener)
 
 
 def _moves(settings: PlaySettings, on_event: Listener) -> list[Move]:
-    file = read_moves(Path(settings.model.removeprefix("moves/")).expanduser())
+    file = read_moves(as_path(settings.model.removeprefix("moves/")))
     if file.stage not in (None, settings.stage):
         on_event(
             Notice(f"The moves file names stage {file.stage[:40]!r}, and this run plays {settings.stage}.")

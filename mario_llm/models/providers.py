@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from mario_llm.base.errors import UsageError, did_you_mean, first_problem
 from mario_llm.base.files import MEGABYTE, read_text
+from mario_llm.base.paths import as_path
 from mario_llm.base.text import one_line
 
 PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
@@ -149,7 +150,7 @@ def load_providers() -> dict[str, Provider]:
     """The built-in providers, changed and added to by the file that MARIO_LLM_PROVIDERS names."""
     providers = {name: Provider(**quirks) for name, quirks in _BUILT_IN.items()}
     if location := os.environ.get(PROVIDERS_VARIABLE, "").strip():
-        path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's twin raises for an unknown user)
+        path = as_path(location)
         for name, quirks in _read_tables(path).items():
             providers[name.lower()] = _overridden(name.lower(), quirks, path)
     return providers

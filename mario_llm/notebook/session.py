@@ -10,9 +10,9 @@ from typing import Any
 import mario_llm
 from mario_llm.api.comparison import CompareResult
 from mario_llm.api.memory import Note
-from mario_llm.api.paths import PathLike, as_path
 from mario_llm.base.display import Displayable
 from mario_llm.base.errors import UsageError
+from mario_llm.base.paths import PathLike, as_path
 from mario_llm.bench.estimate import Estimate
 from mario_llm.bench.wishes import read_wishes
 from mario_llm.game.result import PlayResult

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mario_llm.base.errors import UsageError, did_you_mean
 from mario_llm.base.files import MEGABYTE, parse_toml, read_text
+from mario_llm.base.paths import as_path
 from mario_llm.town.clock import DAY, HOUR
 from mario_llm.town.layout import Cell, lay_out
 from mario_llm.town.scenario import IDLE, Edit, Gathering, News, Person, Place, Room, Scenario
@@ -42,7 +43,7 @@ _EVENT_KEYS = ("day", "at", "object", "state", "resident", "whisper")
 def scenario_path(given: str | os.PathLike[str]) -> Path:
     """A file of that name wins over a bundled scenario."""
     bundled = {path.stem: path for path in sorted(_BUNDLED.glob("*.toml"))}
-    path = Path(given).expanduser()
+    path = as_path(given)
     if path.is_file():
         return path
     if (name := str(given).strip().lower().replace("é", "e")) in bundled:

@@ -84,3 +84,11 @@ def test_every_bundled_prompt_passes_as_its_own_override(tmp_path):
         (tmp_path / f"{name.rpartition('/')[2]}.md").write_text(source, encoding="utf-8")
     assert len(list(tmp_path.iterdir())) == len(sources)
     assert Prompts.load(tmp_path).sources == sources
+
+
+def test_a_tilde_that_names_no_user_is_part_of_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~draft.json").write_text('{"moves": [["right", 2]]}', encoding="utf-8")
+    assert mario_llm.play(model="moves/~draft.json", no_video=True).decisions == 1
+    mario_llm.town_init(out="~draft.toml")
+    assert mario_llm.town_run("~draft.toml", dry_run=True).residents

@@ -13,6 +13,7 @@ import platformdirs
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice, Working, ignore
+from mario_llm.base.paths import as_path
 from mario_llm.base.text import one_line
 
 type Build = Callable[[Mapping[str, Path], Path, Callable[[float], None]], None]
@@ -26,7 +27,7 @@ _READ_BYTES = 1 << 20
 def cache_root() -> Path:
     chosen = os.environ.get(CACHE_VARIABLE)
     if chosen:
-        return Path(chosen).expanduser().absolute()
+        return as_path(chosen).absolute()
     return platformdirs.user_cache_path("mario-llm", appauthor=False)
 
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from mario_llm.base.errors import UsageError
+from mario_llm.base.paths import as_path
 from mario_llm.base.text import one_line
 
 FOR_A_CPU = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -29,7 +30,7 @@ def is_repository(name: str) -> bool:
 def canonical_name(name: str) -> str:
     """A folder becomes absolute, so that a run resumes from anywhere."""
     if is_folder(name) and not _CONTROL_CODE.search(name):
-        return os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111 (Path's twins follow links or raise)
+        return os.path.abspath(as_path(name))  # noqa: PTH100 (Path's twin follows links)
     if not is_repository(name := name.rstrip("/")):
         raise UsageError(
             f"{one_line(f'hf/{name}', 100)!r} names no model. Write it like hf/{FOR_A_CPU}, "

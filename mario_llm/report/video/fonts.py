@@ -9,6 +9,7 @@ from PIL import ImageFont
 from PIL.ImageFont import FreeTypeFont
 
 from mario_llm.base.errors import UsageError
+from mario_llm.base.paths import as_path
 
 FONT_VARIABLE = "MARIO_LLM_FONT"
 _NEVER_A_CHARACTER = "\U0010ffff"
@@ -34,7 +35,7 @@ def _users_font() -> tuple[Path, ...]:
     name = os.environ.get(FONT_VARIABLE)
     if not name:
         return ()
-    path = Path(name).expanduser()
+    path = as_path(name)
     try:
         load_font(path, _PROBE_SIZE)
     except OSError:

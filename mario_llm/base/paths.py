@@ -1,4 +1,4 @@
-"""Paths as callers give them."""
+"""Paths as users give them."""
 
 import os
 from pathlib import Path
