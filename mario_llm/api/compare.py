@@ -9,6 +9,7 @@ from mario_llm.api.comparison import CompareResult, NothingAnswered, conduct, un
 from mario_llm.api.resume import listed, listed_models
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Listener, Notice, ignore
+from mario_llm.base.extras import require_extra
 from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.bench.estimate import Estimate, estimate, missing_keys
 from mario_llm.bench.extension import draft_extension
@@ -125,12 +126,9 @@ def resume_comparison(
 def _venue(scheduler: str | None, players: UserPlayers) -> closing[Venue]:
     if scheduler is None:
         return closing(Machine(players))
-    try:
-        from mario_llm.bench.cluster import Cluster
-    except ImportError as error:
-        raise UsageError(
-            "--scheduler needs Dask. Install it with `pip install 'mario-llm[cluster]'`."
-        ) from error
+    require_extra("cluster", "--scheduler")
+    from mario_llm.bench.cluster import Cluster
+
     return closing(Cluster(scheduler, players))
 
 

@@ -58,7 +58,7 @@ class Cluster:
         )
         for address, problem in problems.items():
             if isinstance(problem, ImportError):
-                problem = "It lacks mario-llm. Install mario-llm[cluster] there."
+                problem = "It lacks mario-llm. Install the same wheel or checkout there."
             if problem:
                 raise UsageError(f"The worker {address} can't play: {problem}")
 

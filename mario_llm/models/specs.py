@@ -4,11 +4,11 @@ import re
 
 from mario_llm.base.errors import UsageError, did_you_mean
 from mario_llm.base.events import Listener, Notice, ignore
+from mario_llm.base.extras import require_extra
 from mario_llm.base.text import one_line
 from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.endpoint import find_endpoint, read_variable
 from mario_llm.models.hf import names as hf_names
-from mario_llm.models.hf.extra import require_extra
 from mario_llm.models.providers import Provider, load_providers
 from mario_llm.models.types import Model, ModelOptions
 
@@ -99,7 +99,7 @@ def _open_embedded(name: str, options: ModelOptions, on_event: Listener, needs_v
 def _open_hf(name: str, options: ModelOptions, on_event: Listener, needs_vision: bool) -> Model:
     from mario_llm.models.hf.files import require_model
 
-    require_extra()
+    require_extra("hf", "An hf/ model")
     require_model(name)
     from mario_llm.models.hf.model import TransformersModel
 

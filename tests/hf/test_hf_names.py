@@ -1,7 +1,5 @@
 """All that is settled before torch is imported."""
 
-import sys
-import tomllib
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -100,14 +98,3 @@ def test_only_the_indexed_weights_are_downloaded_once_and_silently(hub, capfd):
 def test_an_address_is_refused():
     with pytest.raises(UsageError, match="takes no --base-url"):
         open_model("hf/org/sharded", ModelOptions(base_url="http://localhost"))
-
-
-def test_without_the_extra_the_error_installs_its_packages_and_not_this_one(monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(UsageError, match="hf extra") as caught:
-        open_model("hf/org/sharded", ModelOptions())
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
-    extra = project["optional-dependencies"]["hf"]
-    packages = " ".join(f'"{requirement}"' for requirement in extra)
-    command = str(caught.value).splitlines()[1]
-    assert "pip install" in command and sys.executable in command and command.endswith(packages)

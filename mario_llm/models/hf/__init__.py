@@ -1,1 +1,1 @@
-"""`hf/ORG/NAME`: any transformers chat model. `names`, `extra` and `files` load without torch."""
+"""`hf/ORG/NAME`: any transformers chat model. `names` and `files` load without torch."""
