@@ -2,14 +2,13 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from mario_llm.base.errors import UsageError, did_you_mean, first_problem
-from mario_llm.base.files import MEGABYTE, read_text
+from mario_llm.base.files import MEGABYTE, parse_toml, read_text
 from mario_llm.base.paths import as_path
 from mario_llm.base.text import one_line
 
@@ -151,17 +150,10 @@ def load_providers() -> dict[str, Provider]:
     providers = {name: Provider(**quirks) for name, quirks in _BUILT_IN.items()}
     if location := os.environ.get(PROVIDERS_VARIABLE, "").strip():
         path = as_path(location)
-        for name, quirks in _read_tables(path).items():
+        text = read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE)
+        for name, quirks in parse_toml(text, path).items():
             providers[name.lower()] = _overridden(name.lower(), quirks, path)
     return providers
-
-
-def _read_tables(path: Path) -> dict[str, Any]:
-    text = read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE)
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {one_line(str(error), 200)}.") from None
 
 
 def _overridden(name: str, quirks: Any, path: Path) -> Provider:

@@ -117,6 +117,7 @@ def test_the_list_says_which_keys_are_set(monkeypatch):
     ("content", "hint"),
     [
         ("[openai", "not valid TOML"),
+        ("[openai]\naddress = “x”", "Use straight quotes"),
         ("address = 'x'", "must stand under"),
         ("[openai]\nadress = 'x'", "Did you mean 'address'"),
         ("[opnai]\ndefault_effort = ''", "Did you mean 'openai'"),
