@@ -117,8 +117,7 @@ def resume_comparison(
         for old, new in zip(before.arms, draft.comparison.arms, strict=False):
             changes |= {name: value for name, value in new.settings if value != getattr(old.settings, name)}
         if changes:
-            log = run.journal("changes")
-            log.append(f"change/{len(log) + 1}", changes)
+            run.journal("changes").append_next("change", changes)
         draft.save(run)
         return conduct(run, venue, on_event, wants_video=wants_video)
 

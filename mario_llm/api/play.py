@@ -113,8 +113,7 @@ def resume_play(
         refuse_unconfirmed_address(settings, run.path)
     opened = _open_model(settings, audience.on_event)
     if changes:
-        log = run.journal("changes")
-        log.append(f"change/{len(log) + 1}", {"after_step": len(run.journal("steps")), **changes})
+        run.journal("changes").append_next("change", {"after_step": len(run.journal("steps")), **changes})
     run.update_manifest(settings=settings.model_dump())
     return _play(run, opened, audience, wants_video, players.get(settings.model))
 

@@ -94,8 +94,7 @@ def resume_town(run: RunWriter, changes: dict[str, Any], on_event: Listener) -> 
     likely = estimate(town.scenario, settings, town.now, logged_usage(run).cost_usd or 0.0)
     with _opened(settings, on_event) as opened:
         if changes:
-            log = run.journal("changes")
-            log.append(f"change/{len(log) + 1}", {"minute": town.now, **changes})
+            run.journal("changes").append_next("change", {"minute": town.now, **changes})
         run.update_manifest(settings=settings.model_dump(mode="json"))
         return _run(run, opened, likely, on_event)
 

@@ -1,5 +1,6 @@
-"""Keep text from a user or a model harmless wherever it is shown."""
+"""Keep text from a user or a model harmless, and word counts, money and time alike everywhere."""
 
+import math
 import re
 
 # Control codes (terminal escapes among them), direction overrides, and halves of surrogate pairs.
@@ -12,6 +13,16 @@ def one_line(text: str, limit: int | None = None) -> str:
     return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
 
 
+def sendable(text: str) -> str:
+    """Without the halves of surrogate pairs that models write, which no tokenizer or server takes back."""
+    return text.encode(errors="replace").decode()
+
+
+def any_case(value: object) -> object:
+    """For a validator of a word that users may type in any case."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -20,6 +31,11 @@ def dollars(cost_usd: float | None) -> str:
     if cost_usd is None:
         return "cost unknown"
     return f"${cost_usd:.2f}" if cost_usd >= 0.1 or not cost_usd else f"${cost_usd:.4f}"
+
+
+def duration(seconds: float) -> str:
+    """Rough, as befits an estimate."""
+    return counted(math.ceil(seconds / 60), "minute") if seconds < 3600 else f"{seconds / 3600:.1f} hours"
 
 
 def is_english(language: str) -> bool:

@@ -7,12 +7,12 @@ from typing import Self
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.files import MEGABYTE, read_json, write_json
-from mario_llm.bench.layout import MEMORY_FILE, Slot
+from mario_llm.bench.layout import Slot
 from mario_llm.game.actions import Action, Move
 from mario_llm.game.examples import Example, describe_examples
 from mario_llm.game.plan import Plan
 from mario_llm.memory.store import MemoryStore
-from mario_llm.store.run import Run, RunWriter, reopen_run
+from mario_llm.store.run import MEMORY_FILE, Run, RunWriter, reopen_run
 
 SHARED_FOLDER = "_shared"
 _INPUTS_FILE = "inputs.json"

@@ -9,14 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from mario_llm.base.errors import UsageError, bad_flag, first_problem
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
-from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings
+from mario_llm.game.settings import NO_MODEL_PREFIXES, PlaySettings, require_known_scoring
 from mario_llm.game.stages import parse_stage
 from mario_llm.models.specs import runs_here
-from mario_llm.store.run import Run
+from mario_llm.store.run import MEMORY_FILE, Run
 
 KIND = "compare"
 STICKY = 0.25
-MEMORY_FILE = "memory.db"
 MAX_ARMS = 64
 MAX_EPISODES = 1000
 MAX_JOBS = 256
@@ -131,11 +130,7 @@ class Comparison(_Record):
     def of(cls, run: Run) -> Self:
         if run.manifest.get("kind") != KIND:
             raise UsageError(f"{run.path} is not a run of `compare`.")
-        if run.manifest.get("scoring", 0) > SCORING_VERSION:
-            raise UsageError(
-                f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
-                f"{SCORING_VERSION}. Upgrade mario-llm."
-            )
+        require_known_scoring(run)
         try:
             return cls.model_validate({name: run.manifest.get(name) for name in cls.model_fields})
         except ValidationError as error:

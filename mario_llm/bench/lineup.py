@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from mario_llm.base.errors import UsageError
 from mario_llm.base.text import one_line
 from mario_llm.bench.inputs import Inputs
-from mario_llm.bench.layout import MAX_ARMS, MEMORY_FILE, STICKY, Arm, Grid, Role
+from mario_llm.bench.layout import MAX_ARMS, STICKY, Arm, Grid, Role
 from mario_llm.game.blind import BLIND_SPECS
 from mario_llm.game.plan import UNTIL_CLEAR_DECISIONS
 from mario_llm.game.settings import PlaySettings
+from mario_llm.store.run import MEMORY_FILE
 
 _MAX_NAME_CHARACTERS = 120
 _ROLES: dict[str, Role] = {"blind": "baseline", "own": "own"}

@@ -13,7 +13,7 @@ from mario_llm.base.events import Listener, Notice
 from mario_llm.base.prompts import Prompts
 from mario_llm.base.text import one_line
 from mario_llm.bench.inputs import SHARED_FOLDER, Inputs
-from mario_llm.bench.layout import KIND, MAX_ARMS, MEMORY_FILE, STICKY, Comparison, Grid, is_remote
+from mario_llm.bench.layout import KIND, MAX_ARMS, STICKY, Comparison, Grid, is_remote
 from mario_llm.bench.lineup import Entrant, Lineup, rule_traits
 from mario_llm.bench.wishes import ArmWish, Wishes
 from mario_llm.game.examples import pick_examples
@@ -24,7 +24,7 @@ from mario_llm.memory.store import MemoryStore
 from mario_llm.models.endpoint import find_endpoint
 from mario_llm.models.providers import load_providers
 from mario_llm.models.specs import open_model, runs_here
-from mario_llm.store.run import RunWriter, create_run
+from mario_llm.store.run import MEMORY_FILE, RunWriter, create_run
 
 DEFAULT_CHAIN_ATTEMPTS = 5
 _RULES = ("model", "name", "protocol", "attempts", "until_clear")

@@ -163,6 +163,4 @@ class Schedule:
         """Why the episode is missing, or nothing to take an earlier reason back."""
         if self._noted.get(slot.directory, "") != message:
             self._noted[slot.directory] = message
-            self._failures.append(
-                f"failure/{len(self._failures) + 1}", {"episode": slot.directory, "message": message}
-            )
+            self._failures.append_next("failure", {"episode": slot.directory, "message": message})

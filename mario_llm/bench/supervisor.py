@@ -61,10 +61,7 @@ class Supervisor:
         if self.status(arm).kind != "go":
             self.budget.settle(hold, None)
             return None
-        with self._lock:
-            entry_id = f"call/{len(self._ledger) + 1}"
-            self._ledger.append(entry_id, {"arm": arm.folder, "expected_usd": hold.usd})
-        return hold, entry_id
+        return hold, self._ledger.append_next("call", {"arm": arm.folder, "expected_usd": hold.usd})
 
     def release(self, hold: Hold, entry_id: str, cost_usd: float | None) -> None:
         self._ledger.append(f"{entry_id}/end", {"settles": entry_id, "arm": hold.payer, "cost_usd": cost_usd})

@@ -18,9 +18,10 @@ from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled
 from mario_llm.models.caller import Caller
 from mario_llm.models.reply_json import InvalidReply
+from mario_llm.models.schemas import Schema, object_of, one_of
 from mario_llm.models.types import Image, Message, Request
 
-_TEXT: replies.Schema = {"type": "string"}
+_TEXT: Schema = {"type": "string"}
 
 
 class ModelPlayer:
@@ -72,12 +73,14 @@ class ModelPlayer:
         frames = [Image(moment.png) for moment in failure.chances if moment.png] + [
             self._picture(failure.screen)
         ]
-        schema = replies.object_of(
-            what_went_wrong=_TEXT,
-            advice=_TEXT,
-            move_to_change=replies.one_of(str(number) for number in range(count, 0, -1)),
-            action=replies.action_field(list(Action)),
-            frames=None if self._fixed_hold else {"type": "integer"},
+        schema = object_of(
+            {
+                "what_went_wrong": _TEXT,
+                "advice": _TEXT,
+                "move_to_change": one_of(range(count, 0, -1)),
+                "action": replies.action_field(list(Action)),
+                "frames": None if self._fixed_hold else {"type": "integer"},
+            }
         )
         request = Request((Message("system", (self._rules,)), Message("user", (text, *frames))), schema)
 
@@ -127,18 +130,20 @@ class ModelPlayer:
                 gap=gap,
             )
             parts = (text, self._picture(earlier), frame)
-        schema = replies.object_of(
-            explanation=_TEXT,
-            reason=_TEXT,
-            action=self._action_field(turn),
-            frames=None if self._fixed_hold else {"type": "integer"},
+        schema = object_of(
+            {
+                "explanation": _TEXT,
+                "reason": _TEXT,
+                "action": self._action_field(turn),
+                "frames": None if self._fixed_hold else {"type": "integer"},
+            }
         )
         return Request((Message("system", (self._rules,)), Message("user", self._examples + parts)), schema)
 
     def _shown(self, turn: Turn) -> Sequence[Recalled]:
         return turn.recalled
 
-    def _action_field(self, turn: Turn) -> replies.Schema:
+    def _action_field(self, turn: Turn) -> Schema:
         return replies.action_field(allowed_actions(turn, self._fixed_hold is not None))
 
     def _picture(self, screen: Screen) -> Image:
@@ -163,11 +168,15 @@ class BriefModelPlayer(ModelPlayer):
             moves=[word for word, _ in groupby(moment.step.action.word for moment in failure.chances)],
             language=language,
         )
-        schema = replies.object_of(
-            what_went_wrong=replies.sentence_field(f"Mario {wording.FAILURES[failure.kind]}", 14, language),
-            advice=replies.sentence_field("Next time Mario must", 14, language),
-            action=replies.action_field([action for action in Action if action not in tried]),
-            frames=None if self._fixed_hold else replies.brief_hold_field(),
+        schema = object_of(
+            {
+                "what_went_wrong": replies.sentence_field(
+                    f"Mario {wording.FAILURES[failure.kind]}", 14, language
+                ),
+                "advice": replies.sentence_field("Next time Mario must", 14, language),
+                "action": replies.action_field([action for action in Action if action not in tried]),
+                "frames": None if self._fixed_hold else replies.brief_hold_field(),
+            }
         )
         answer = self._caller.ask(
             f"lesson/{failure.last.number}",
@@ -193,11 +202,13 @@ class BriefModelPlayer(ModelPlayer):
             chooses_hold=not self._fixed_hold,
         )
         advised_holds = (memory.frames for memory in turn.recalled if memory.applies_now and memory.frames)
-        schema = replies.object_of(
-            action=self._action_field(turn),
-            frames=None if self._fixed_hold else replies.brief_hold_field(advised_holds),
-            explanation=replies.sentence_field("Next to Mario there is", 14, self._settings.language),
-            reason=replies.sentence_field("Mario must", 14, self._settings.language),
+        schema = object_of(
+            {
+                "action": self._action_field(turn),
+                "frames": None if self._fixed_hold else replies.brief_hold_field(advised_holds),
+                "explanation": replies.sentence_field("Next to Mario there is", 14, self._settings.language),
+                "reason": replies.sentence_field("Mario must", 14, self._settings.language),
+            }
         )
         return Request((Message("user", (f"{self._rules}\n", *self._examples, text, frame)),), schema)
 

@@ -8,27 +8,11 @@ from mario_llm.base.text import is_english, one_line
 from mario_llm.game.actions import ACTION_WORDS, Action, Move, parse_action, whole_number
 from mario_llm.game.protocols import MAX_HOLD
 from mario_llm.models.reply_json import InvalidReply
+from mario_llm.models.schemas import Schema, one_of
 
 MAX_TEXT_CHARACTERS = 1500
 # A small model does better with a few holds than with any number.
 BRIEF_HOLDS = (20, 32, 8)
-
-type Schema = dict[str, Any]
-
-
-def object_of(**fields: Schema | None) -> Schema:
-    """Flat, all required and nothing extra: the kind that every provider takes."""
-    properties = {name: field for name, field in fields.items() if field is not None}
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-def one_of(words: Iterable[str]) -> Schema:
-    return {"type": "string", "enum": list(words)}
 
 
 def action_field(actions: Sequence[Action]) -> Schema:

@@ -34,9 +34,7 @@ from mario_llm.memory.store import MemoryStore
 from mario_llm.models.budget import Budget, BudgetReached, Gate
 from mario_llm.models.caller import Caller, Usage
 from mario_llm.models.types import Model, ProviderError
-from mario_llm.store.run import RunWriter
-
-OWN_MEMORY = "memory.db"
+from mario_llm.store.run import MEMORY_FILE, RunWriter
 
 
 @dataclass(frozen=True)
@@ -176,7 +174,7 @@ class Runner:
 
     def _learner(self, game: Game, player: Player, stack: ExitStack) -> Learner:
         settings, run, audience = self._settings, self._run, self._audience
-        path = run.path / (settings.memory or OWN_MEMORY)  # an absolute path stays as it is
+        path = run.path / (settings.memory or MEMORY_FILE)  # an absolute path stays as it is
         if self._logged_steps and not path.exists():
             raise UsageError(f"{run.path} was learning into {path}, which is gone. Put it back to resume.")
         store = stack.enter_context(MemoryStore(path, embedder=self._embedder))

@@ -1,10 +1,11 @@
 """The resolved settings of a play run, as stored in its manifest."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
 from mario_llm.base.errors import UsageError
+from mario_llm.base.text import any_case
 from mario_llm.game.stages import Stage, parse_stage
 from mario_llm.models.settings import CallSettings
 from mario_llm.models.specs import public_spec
@@ -32,19 +33,12 @@ class PlaySettings(CallSettings):
     blank: bool = False
     """Send a grey picture in place of each frame."""
 
-    @field_validator("protocol", "prompt_style", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+    _any_case = field_validator("protocol", "prompt_style", mode="before")(any_case)
 
     @classmethod
     def of(cls, run: Run) -> Self:
         require_play(run)
-        if run.manifest.get("scoring", 0) > SCORING_VERSION:
-            raise UsageError(
-                f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
-                f"{SCORING_VERSION}. Upgrade mario-llm."
-            )
+        require_known_scoring(run)
         return super().of(run)
 
     @property
@@ -96,6 +90,14 @@ def require_play(run: Run) -> None:
         raise UsageError(f"{run.path} is a comparison. Name one of its plays, in episodes/ARM/STAGE/N.")
     if run.manifest.get("kind") != "play":
         raise UsageError(f"{run.path} is not a run of `play`.")
+
+
+def require_known_scoring(run: Run) -> None:
+    if run.manifest.get("scoring", 0) > SCORING_VERSION:
+        raise UsageError(
+            f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
+            f"{SCORING_VERSION}. Upgrade mario-llm."
+        )
 
 
 def labels(run: Run) -> tuple[str, ...]:

@@ -44,9 +44,7 @@ def insights_schema(
         "evidence": citations | ({"minItems": 1, "maxItems": _BOUNDED_CITATIONS} if bounded else {}),
         "importance": one_of(RATINGS) if rated else None,
     }
-    return object_of(
-        {f"{name}_{n}": kind for n in range(1, count + 1) for name, kind in fields.items() if kind}
-    )
+    return object_of({f"{name}_{n}": kind for n in range(1, count + 1) for name, kind in fields.items()})
 
 
 def read_insights(reply: dict[str, Any], count: int, memories: int) -> list[Conclusion]:

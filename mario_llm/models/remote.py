@@ -172,11 +172,6 @@ class RemoteModel(ABC):
         )
 
 
-def sendable(text: str) -> str:
-    """Models write halves of surrogate pairs, and those come back in later prompts."""
-    return text.encode("utf-8", "replace").decode()
-
-
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in over.items():

@@ -1,6 +1,6 @@
 """The pieces of a reply's schema that every provider takes, and how to read them back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mario_llm.base.text import one_line
@@ -8,7 +8,9 @@ from mario_llm.base.text import one_line
 type Schema = dict[str, Any]
 
 
-def object_of(properties: dict[str, Schema]) -> Schema:
+def object_of(fields: Mapping[str, Schema | None]) -> Schema:
+    """Flat, all required and nothing extra. A field that is None is left out."""
+    properties = {name: field for name, field in fields.items() if field is not None}
     return {
         "type": "object",
         "properties": properties,

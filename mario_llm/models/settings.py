@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from mario_llm.base.errors import UsageError, bad_flag, first_problem
-from mario_llm.base.text import one_line
+from mario_llm.base.text import any_case, one_line
 from mario_llm.models.types import ModelOptions
 from mario_llm.store.run import Run
 
@@ -28,10 +28,7 @@ class CallSettings(BaseModel):
     temperature: float | None = Field(default=None, ge=0, le=10)
     max_tokens: int | None = Field(default=None, ge=1)
 
-    @field_validator("effort", mode="before")
-    @classmethod
-    def _lower_effort(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+    _effort_in_any_case = field_validator("effort", mode="before")(any_case)
 
     @field_validator("language", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """A comparison's estimate as a table."""
 
-from mario_llm.base.text import dollars
+from mario_llm.base.text import dollars, duration
 from mario_llm.bench.estimate import ArmEstimate, Estimate
 from mario_llm.report.tables import Table
 
@@ -24,11 +24,5 @@ def estimate_table(estimate: Estimate) -> Table:
 
 
 def estimated_time(estimate: Estimate) -> str:
-    likely, most = _duration(estimate.seconds), _duration(estimate.seconds_if_cleared)
+    likely, most = duration(estimate.seconds), duration(estimate.seconds_if_cleared)
     return f"Time: about {likely} ({most}). Nothing was called."
-
-
-def _duration(seconds: int) -> str:
-    if seconds < 90:
-        return f"{seconds} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

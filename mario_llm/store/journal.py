@@ -53,7 +53,7 @@ class Journal:
             self._end = end
         self._file = path.open("a+b", buffering=0)
         self._file.truncate(self._end)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __contains__(self, entry_id: str) -> bool:
         return entry_id in self._spans
@@ -81,6 +81,13 @@ class Journal:
                 written += self._file.write(line[written:])
             self._spans[entry_id] = (self._end, self._end + len(line))
             self._end += len(line)
+
+    def append_next(self, prefix: str, fields: Entry) -> str:
+        """Under the id `prefix/N`, where N counts the entries. Returns that id."""
+        with self._lock:
+            entry_id = f"{prefix}/{len(self) + 1}"
+            self.append(entry_id, fields)
+        return entry_id
 
     def once(self, entry_id: str, compute: Callable[[], Entry]) -> Entry:
         """The logged entry, computed and logged first if this run has not got so far before."""

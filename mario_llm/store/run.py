@@ -20,6 +20,7 @@ from mario_llm.store.journal import Entry, Journal, read_entries
 
 FORMAT_VERSION = 1
 RUNS_FOLDER = Path("runs")
+MEMORY_FILE = "memory.db"
 _MANIFEST = "run.json"
 _RESULT = "result.json"
 _LOCK = ".lock"

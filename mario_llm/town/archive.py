@@ -11,13 +11,12 @@ from mario_llm.base.events import Listener, Working
 from mario_llm.memory.embedding import Embedder
 from mario_llm.memory.records import MAX_KEY_CHARACTERS, Change, Draft
 from mario_llm.memory.store import MemoryStore
-from mario_llm.store.run import Run, RunWriter
+from mario_llm.store.run import MEMORY_FILE, Run, RunWriter
 from mario_llm.town.clock import HOUR, TICK
 from mario_llm.town.settings import scenario_of
 from mario_llm.town.state import Memory, Tick, Town
 
 TICKS = "ticks"
-MEMORY_FILE = "memory.db"
 _UNRATED_IMPORTANCE = 5.0
 
 

@@ -60,6 +60,5 @@ def apply_edit(town: Town, edit: Edit) -> list[Memory]:
 
 
 def _log(run: RunWriter, edit: Edit) -> Edit:
-    journal = run.journal(EDITS)
-    journal.append(f"edit/{len(journal) + 1}", edit.model_dump(exclude_none=True))
+    run.journal(EDITS).append_next("edit", edit.model_dump(exclude_none=True))
     return edit

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from mario_llm.base.display import Displayable
-from mario_llm.base.text import counted
+from mario_llm.base.text import counted, duration
 from mario_llm.models.pricing import Metered, cost_usd
 from mario_llm.models.providers import load_providers
 from mario_llm.models.specs import public_spec, runs_here
@@ -45,7 +45,7 @@ class TownEstimate(Displayable):
         return (
             f"{self.scenario} on {self.model}, {counted(self.residents, 'resident')} for {self.hours:g} h: "
             f"about {counted(self.calls, 'call')}, {self.tokens:,} tokens, {cost} "
-            f"and {_duration(self.seconds)}."
+            f"and {duration(self.seconds)}."
         )
 
 
@@ -63,7 +63,7 @@ def estimate(scenario: Scenario, settings: TownSettings, now: int, spent_usd: fl
     seconds = calls * _SECONDS_A_CALL_HERE if runs_here(settings.model) else in_turn * _SECONDS_A_CALL
     warnings = []
     if seconds >= _LONG_SECONDS:
-        warnings.append(f"This will take about {_duration(seconds)}. Ctrl-C stops it, and `resume` goes on.")
+        warnings.append(f"This will take about {duration(seconds)}. Ctrl-C stops it, and `resume` goes on.")
     if cost is None:
         warnings.append(f"No price is listed for {settings.model}, so --max-cost may not hold for it.")
     elif cost and spent_usd + cost > settings.max_cost:
@@ -87,9 +87,3 @@ def estimate(scenario: Scenario, settings: TownSettings, now: int, spent_usd: fl
 def _price_usd(spec: str, size: Metered) -> float | None:
     provider, _, model = spec.partition("/")
     return 0.0 if runs_here(spec) else cost_usd(load_providers()[provider], [model], size)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < _LONG_SECONDS:
-        return counted(math.ceil(seconds / 60), "minute")
-    return f"{seconds / 3600:.1f} hours"

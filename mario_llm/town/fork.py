@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from mario_llm.store.run import Run, create_run
-from mario_llm.town.archive import MEMORY_FILE, TICKS, as_it_stands
+from mario_llm.store.run import MEMORY_FILE, Run, create_run
+from mario_llm.town.archive import TICKS, as_it_stands
 from mario_llm.town.asking import DISCARDED, REFLECTIONS
 from mario_llm.town.edits import EDITS
 from mario_llm.town.interview import INTERVIEW_CALLS, INTERVIEW_DISCARDED, INTERVIEWS

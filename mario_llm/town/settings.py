@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator
 
 from mario_llm.base.errors import UsageError, first_problem
+from mario_llm.base.text import any_case
 from mario_llm.models.settings import CallSettings
 from mario_llm.store.run import Run
 from mario_llm.town.clock import HOUR, TICK, on_tick
@@ -24,10 +25,7 @@ class TownSettings(CallSettings):
     without: tuple[Faculty, ...] = ()
     prompt_style: Literal["full", "brief"] = "full"
 
-    @field_validator("prompt_style", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+    _any_case = field_validator("prompt_style", mode="before")(any_case)
 
     @field_validator("without", mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from mario_llm.base.errors import UsageError, did_you_mean, first_problem
 from mario_llm.base.files import MEGABYTE, lower_keys, read_json
-from mario_llm.base.text import one_line
+from mario_llm.base.text import any_case, one_line
 from mario_llm.game.actions import whole_number
 from mario_llm.game.learning.notes import MAX_WEIGHT, Details, Place, draft
 from mario_llm.memory.records import Draft, Record, checked
@@ -28,10 +28,7 @@ class _Note(Details):
     count: int = 1
     evidence: tuple[int, ...] = ()
 
-    @field_validator("kind", mode="before")
-    @classmethod
-    def _any_case(cls, kind: Any) -> Any:
-        return kind.strip().lower() if isinstance(kind, str) else kind
+    _any_case = field_validator("kind", mode="before")(any_case)
 
 
 def exported(records: Sequence[Record]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
+from mario_llm.base.text import sendable
 from mario_llm.models.embedded.layout import TOKENIZER
 from mario_llm.models.embedded.vision import Picture
 from mario_llm.models.types import Image, Message
@@ -58,9 +59,7 @@ class ChatTemplate:
         return int(number)
 
     def _encode(self, text: str) -> list[int]:
-        # The tokenizer refuses half of a surrogate pair, which a model's earlier reply may hold.
-        whole = text.encode(errors="replace").decode()
-        return list(self._tokenizer.encode(whole, add_special_tokens=False).ids)
+        return list(self._tokenizer.encode(sendable(text), add_special_tokens=False).ids)
 
 
 def positions_in(items: Sequence[Item]) -> int:

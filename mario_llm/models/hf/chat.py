@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from mario_llm.base.text import sendable
 from mario_llm.models.constrained import is_markup
 from mario_llm.models.in_process import decode_png
 from mario_llm.models.types import Image, Message
@@ -70,8 +71,7 @@ class Chat:
 
     def _as_text(self, text: str) -> str:
         """A processor takes one string, so a special token's name is broken by a space: `< image>`."""
-        # A tokenizer refuses half of a surrogate pair, which a model's earlier reply may hold.
-        text = text.encode(errors="replace").decode()
+        text = sendable(text)
         for token in self._markup:
             text = text.replace(token, f"{token[0]} {token[1:]}" if len(token) > 1 else " ")
         return text

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from mario_llm.game.runner import OWN_MEMORY
 from mario_llm.game.settings import PlaySettings
+from mario_llm.store.run import MEMORY_FILE
 
 _SUGGESTED_MEMORY = "mario.db"
 # A path starts a word, or follows a provider as in vllm//srv/model. The // of an address is neither.
@@ -22,7 +22,7 @@ def without_folders(text: str) -> str:
 def memory_place(folder: Path, settings: PlaySettings) -> dict[str, str]:
     """The file that a correction should go to, and whether its path starts from the run's directory."""
     if settings.memory is None and settings.learns:
-        return {"path": OWN_MEMORY, "kind": "relative"}
+        return {"path": MEMORY_FILE, "kind": "relative"}
     if settings.memory is None:
         return {"path": _SUGGESTED_MEMORY, "kind": "new"}
     folder = folder.resolve()
