@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from mario_llm.api.arguments import listed, listed_models
 from mario_llm.api.comparison import CompareResult, NothingAnswered, conduct, unplayed
-from mario_llm.api.resume import listed, listed_models
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Listener, Notice, ignore
 from mario_llm.base.extras import require_extra

@@ -1,19 +1,20 @@
 """`resume`, of any kind of run."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from mario_llm.api.arguments import given_only, listed, listed_models, open_run
 from mario_llm.api.play import resume_play
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
-from mario_llm.base.paths import PathLike, as_path
+from mario_llm.base.paths import PathLike
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.own_player import UserPlayer
 from mario_llm.game.result import PlayResult
 from mario_llm.game.runner import Audience
-from mario_llm.store.run import Run, reopen_run
+from mario_llm.store.run import reopen_run
 
 if TYPE_CHECKING:
     from mario_llm.api.comparison import CompareResult
@@ -47,10 +48,10 @@ def resume(
     A town takes `jobs` too, and `hours`, by which it runs so much further than it stands.
     A run of your own player needs that player again, as `model`.
     """
-    totals = _given(max_decisions=max_decisions, max_cost=max_cost)
-    for_each_call = _given(max_tokens=max_tokens, timeout=timeout)
+    totals = given_only(max_decisions=max_decisions, max_cost=max_cost)
+    for_each_call = given_only(max_tokens=max_tokens, timeout=timeout)
     addresses, models, wants_video = listed(base_url), listed_models(model), video and not no_video
-    path = Run.latest().path if run is None else as_path(run)
+    path = open_run(run).path
     _refuse_episode(path)
     with reopen_run(path) as writer:
         kind = writer.manifest.get("kind")
@@ -59,21 +60,21 @@ def resume(
         if kind == "compare":
             from mario_llm.api.compare import resume_comparison
 
-            grid = totals | _given(episodes=episodes, jobs=jobs, limits=limit)
+            grid = totals | given_only(episodes=episodes, jobs=jobs, limits=limit)
             return resume_comparison(
                 writer, grid, for_each_call, models, addresses, scheduler, wants_video, on_event
             )
-        for flag in _given(episodes=episodes, limit=limit, scheduler=scheduler):
+        for flag in given_only(episodes=episodes, limit=limit, scheduler=scheduler):
             raise UsageError(f"--{flag} is for a comparison, and {writer.path} is not one.")
         if len(addresses) > 1:
             raise UsageError(f"A {kind} has one address. Give --base-url once.")
-        changes = totals | for_each_call | _given(base_url=addresses[0] if addresses else None)
+        changes = totals | for_each_call | given_only(base_url=addresses[0] if addresses else None)
         if kind == "town":
             from mario_llm.api.town import resume_town
 
-            for flag in _given(max_decisions=max_decisions, model=models or None):
+            for flag in given_only(max_decisions=max_decisions, model=models or None):
                 raise UsageError(f"--{flag.replace('_', '-')} is not for a town, and {writer.path} is one.")
-            return resume_town(writer, changes | _given(hours=hours, jobs=jobs), on_event)
+            return resume_town(writer, changes | given_only(hours=hours, jobs=jobs), on_event)
         if jobs is not None:
             raise UsageError(f"--jobs is for a comparison or a town, and {writer.path} is neither.")
         return resume_play(writer, changes, models, Audience(on_event, watch, coach, pause), wants_video)
@@ -84,17 +85,3 @@ def _refuse_episode(path: Path) -> None:
     above = path.resolve().parents
     if len(above) > 3 and above[2].name == "episodes" and (above[3] / "run.json").exists():
         raise UsageError(f"{path} is one episode of a comparison. Resume the whole of it: {above[3]}")
-
-
-def listed(given: str | Sequence[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else list(given or ())
-
-
-def listed_models(given: str | UserPlayer | Sequence[str | UserPlayer] | None) -> list[str | UserPlayer]:
-    if isinstance(given, str) or callable(given) or not isinstance(given, Iterable | None):
-        return [given]
-    return list(given or ())
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}

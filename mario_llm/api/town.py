@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mario_llm.api.arguments import given_only, open_run
 from mario_llm.api.interruption import Interrupted
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice, ignore
@@ -148,7 +149,7 @@ def town_report(
 
     It calls no model, unless `ask` has it put each piece of news to each resident first.
     """
-    opened = Run.latest() if run is None else Run(as_path(run))
+    opened = open_run(run)
     scenario = scenario_of(opened)
     if ask:
         questions = [Question(name, n.question, n.name) for n in scenario.news for name in scenario.person]
@@ -184,8 +185,7 @@ def _ask(
     path: Path, questions: list[Question], base_url: str | None, max_cost: float | None, on_event: Listener
 ) -> list[TownAnswer]:
     with reopen_run(path) as run:
-        given = {"base_url": base_url, "max_cost": max_cost}
-        changes = {name: value for name, value in given.items() if value is not None}
+        changes = given_only(base_url=base_url, max_cost=max_cost)
         settings = TownSettings.checked(**TownSettings.of(run).model_dump() | changes)
         if base_url is None:
             refuse_unconfirmed_address(settings, run.path)

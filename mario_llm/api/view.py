@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from mario_llm.api.arguments import open_run
 from mario_llm.base.events import Listener, ignore
-from mario_llm.base.paths import PathLike, as_path
+from mario_llm.base.paths import PathLike
 from mario_llm.bench import layout
 from mario_llm.report.pages.browser import open_in_browser
 from mario_llm.report.pages.episode_pages import place_in_comparison
 from mario_llm.report.pages.run_page import write_run_page
 from mario_llm.report.pages.video_track import render_if_missing
 from mario_llm.report.town.page.town_page import write_town_page
-from mario_llm.store.run import Run
 from mario_llm.town import settings as town_settings
 
 
@@ -19,7 +19,7 @@ def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listen
 
     The page is opened if there is a browser. No model is called.
     """
-    opened = Run.latest() if run is None else Run(as_path(run))
+    opened = open_run(run)
     if opened.manifest.get("kind") == layout.KIND:
         # Only a comparison needs matplotlib, which is slow to load.
         from mario_llm.report.pages.comparison_page import write_comparison_page

@@ -14,9 +14,9 @@ from rich.text import Text
 from mario_llm.base.events import Event, Notice, Working
 from mario_llm.base.text import counted, dollars, one_line
 from mario_llm.cli.picture import Picture
-from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.events import Frame, Learned, Moved, Started
-from mario_llm.report.wording import move, reach, why
+from mario_llm.game.speed import GameSpeed
+from mario_llm.report.wording import heading, learned, move, reach, why
 
 if TYPE_CHECKING:
     from mario_llm.game.emulator import Screen
@@ -28,20 +28,21 @@ _SECONDS_BETWEEN_PLAIN_LINES = 1.0
 class Display:
     def __init__(self, watch: bool = False) -> None:
         self.console = Console(stderr=True, highlight=False, markup=False, emoji=False)
-        self._is_live = self.console.is_terminal and not self.console.is_dumb_terminal
-        self.shows_game = watch and self._is_live
+        self.is_live = self.console.is_terminal and not self.console.is_dumb_terminal
+        self.shows_game = watch and self.is_live
         self._heading = ""
         self._heading_is_due = False
         self._moved: Moved | None = None
         self._working: Working | None = None
         self._screen: Screen | None = None
-        self._next_frame_at = self._last_line_at = 0.0
+        self._speed = GameSpeed()
+        self._last_line_at = 0.0
         self._live: Live | None = None
-        if watch and not self._is_live:
+        if watch and not self.is_live:
             self.say("--watch needs a terminal, so the game is not shown.")
 
     def __enter__(self) -> Self:
-        if self._is_live:
+        if self.is_live:
             self._live = Live(
                 get_renderable=self._panel,
                 console=self.console,
@@ -72,42 +73,37 @@ class Display:
             case Working():
                 self._show_working(event)
             case Started():
-                self._heading = f"{event.stage}, {event.model} ({', '.join(event.labels)}), in {event.run}"
+                self._heading = f"{heading(event)}, in {event.run}"
                 self._heading_is_due = True
             case Moved():
                 self._show_move(event)
             case Learned():
-                self.say(f"{event.kind.capitalize()}: {event.text}", "cyan")
+                self.say(learned(event), "cyan")
             case Frame():
-                self._show_frame(event.screen)
+                self._screen = event.screen
+                self._speed.wait_for_next_frame()
 
     def _show_working(self, working: Working) -> None:
         before, self._working = self._working, working if working.done < working.total else None
         is_news = before is None or before.task != working.task or _tenth(before) != _tenth(working)
-        if not self._is_live and is_news:
+        if not self.is_live and is_news:
             self.say(f"{working.task}: {10 * _tenth(working)}%")
 
     def _show_move(self, moved: Moved) -> None:
         self._moved = moved
-        if self._heading_is_due and not self._is_live:
+        if self._heading_is_due and not self.is_live:
             self.say(self._heading)
         self._heading_is_due = False
         if moved.rewound:
             self.say(f"Step {moved.step}: rewound to an earlier point.", "blue")
         is_due = time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_PLAIN_LINES
-        if not self._is_live and is_due:
+        if not self.is_live and is_due:
             self._last_line_at = time.monotonic()
             self.say(f"{moved.step}. [{reach(moved)}, {dollars(moved.cost_usd)}] {move(moved)}: {why(moved)}")
         if moved.ending:
             ending = moved.ending.replace("_", " ")
             style = "green" if moved.ending == "cleared" else "red"
             self.say(f"Attempt {moved.attempt}, step {moved.step}: {ending} at {reach(moved)}.", style)
-
-    def _show_frame(self, screen: "Screen") -> None:
-        """Holds the emulator to the game's own speed."""
-        self._screen = screen
-        self._next_frame_at = max(self._next_frame_at + 1 / FRAMES_PER_SECOND, time.monotonic())
-        time.sleep(max(0.0, self._next_frame_at - time.monotonic()))
 
     def _panel(self) -> RenderableType:
         moved, working, screen = self._moved, self._working, self._screen

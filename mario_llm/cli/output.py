@@ -6,8 +6,6 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from mario_llm.base.text import dollars as dollars
-
 
 @dataclass
 class _Mode:
@@ -32,9 +30,10 @@ def exit_code(outcome: str) -> int:
     return {"budget": 1, "error": 1, "refused": 2, "interrupted": 130}.get(outcome, 0)
 
 
-def higher_cap(spent_usd: float | None) -> str:
-    """One to suggest after a budget stop."""
-    return f"{math.ceil(200 * spent_usd) / 100:g}" if spent_usd else "1"
+def resume_command(run: object, outcome: str = "", spent_usd: float | None = None) -> str:
+    """After a budget stop it suggests a higher cap."""
+    cap = math.ceil(200 * spent_usd) / 100 if spent_usd else 1
+    return f"mario-llm resume {shell_word(run)}" + (f" --max-cost {cap:g}" if outcome == "budget" else "")
 
 
 def shell_word(text: object) -> str:

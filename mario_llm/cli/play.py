@@ -10,6 +10,7 @@ from mario_llm.base.errors import UsageError
 from mario_llm.base.text import one_line
 from mario_llm.cli import options, output, town
 from mario_llm.cli.options import flag
+from mario_llm.cli.twins import call_twin
 from mario_llm.report import wording
 
 if TYPE_CHECKING:
@@ -82,10 +83,9 @@ def resume(
 ) -> None:
     """Go on with a run. No finished call is paid for twice."""
     flags = {**locals(), "limit": options.read_limits(limit)}
-    from mario_llm.base.paths import as_path
-    from mario_llm.store.run import Run
+    from mario_llm.api.arguments import open_run
 
-    kind = (Run.latest() if run is None else Run(as_path(run))).manifest.get("kind")
+    kind = open_run(run).manifest.get("kind")
     if kind == "town":
         town.follow(mario_llm.resume, flags)
     elif kind == "compare":
@@ -97,18 +97,13 @@ def resume(
 
 
 def _follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
-    """Pass a command's flags to its Python twin, which has the same names, and show what happens."""
     from mario_llm.cli.coach import TerminalCoach
     from mario_llm.cli.display import Display
 
-    del flags["as_json"], flags["debug"]
     with Display(flags["watch"]) as display:
         coach = TerminalCoach(display)
         flags |= {"coach": coach if flags["coach"] else None, "watch": display.shows_game}
-        try:
-            result = twin(**flags, pause=coach.pause, on_event=coach.on_event)
-        except mario_llm.Interrupted as interruption:
-            result = interruption.result
+        result = call_twin(twin, flags, pause=coach.pause, on_event=coach.on_event)
     for line in filter(None, (result.message, _way_on(result))):
         display.say(line)
     output.show(result.to_json(), _summary(result))
@@ -126,9 +121,7 @@ def _summary(result: "PlayResult") -> str:
 
 
 def _way_on(result: "PlayResult") -> str:
-    command = f"To go on: mario-llm resume {output.shell_word(result.run)}"
+    command = f"To go on: {output.resume_command(result.run, result.outcome, result.cost_usd)}"
     if result.outcome == "decision_limit":
         return f"{command} --max-decisions {2 * result.decisions + 100}"
-    if result.outcome == "budget":
-        return f"{command} --max-cost {output.higher_cap(result.cost_usd)}"
     return "" if result.scored else command

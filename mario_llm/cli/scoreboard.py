@@ -11,7 +11,6 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 
-import mario_llm
 from mario_llm.api.comparison import CompareResult
 from mario_llm.base.events import Event, Notice, Working
 from mario_llm.base.text import counted, dollars, one_line
@@ -19,6 +18,7 @@ from mario_llm.bench.estimate import Estimate
 from mario_llm.bench.events import Tally
 from mario_llm.cli import output
 from mario_llm.cli.display import Display
+from mario_llm.cli.twins import call_twin
 from mario_llm.report.estimates import estimate_table, estimated_time
 from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
 
@@ -38,9 +38,8 @@ class _Progress:
         if not isinstance(event, Tally):
             self._display(event)
             return
-        console = self._display.console
         state = f"{event.done}/{event.total}, {counted(event.calls, 'call')}, {dollars(event.spent_usd)}"
-        if is_live := console.is_terminal and not console.is_dumb_terminal:
+        if is_live := self._display.is_live:
             self._display(Working(state, event.done, event.total))
         if event.ended or (
             not is_live and time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_PLAIN_LINES
@@ -50,13 +49,9 @@ class _Progress:
 
 
 def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
-    del flags["as_json"], flags["debug"]
     with Display() as display:
         progress = _Progress(display)
-        try:
-            result = twin(**flags, on_event=progress)
-        except mario_llm.Interrupted as interruption:
-            result = interruption.result
+        result = call_twin(twin, flags, on_event=progress)
     if isinstance(result, Estimate):
         output.show(result.to_json(), f"{_drawn(estimate_table(result))}\n\n{estimated_time(result)}")
     else:
@@ -67,10 +62,10 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
     if isinstance(result, CompareResult) and result.outcome != "finished":
         for line in result.message.splitlines():
             display.say(line)
-        more = f" --max-cost {output.higher_cap(result.cost_usd)}" if result.outcome == "budget" else ""
-        more += f" --scheduler {output.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
+        command = output.resume_command(result.run, result.outcome, result.cost_usd)
+        command += f" --scheduler {output.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
         missing = counted(result.missing, "episode")
-        display.say(f"Missing: {missing}. To go on: mario-llm resume {output.shell_word(result.run)}{more}")
+        display.say(f"Missing: {missing}. To go on: {command}")
         raise typer.Exit(output.exit_code(result.outcome))
 
 

@@ -10,6 +10,7 @@ import mario_llm
 from mario_llm.base.text import one_line
 from mario_llm.cli import options, output
 from mario_llm.cli.options import flag
+from mario_llm.cli.twins import call_twin
 
 if TYPE_CHECKING:
     from mario_llm.town.result import TownResult
@@ -152,16 +153,11 @@ def report(
 
 
 def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
-    """Pass a command's flags to its Python twin, and show the town as it runs."""
     from mario_llm.cli.town_display import TownDisplay
     from mario_llm.report.town.words import headline
 
-    del flags["as_json"], flags["debug"]
     with TownDisplay() as display:
-        try:
-            result = twin(**flags, on_event=display)
-        except mario_llm.Interrupted as interruption:
-            result = interruption.result
+        result = call_twin(twin, flags, on_event=display)
     if isinstance(result, mario_llm.TownEstimate):
         output.show(result.to_json(), "\n".join(map(one_line, (str(result), *result.warnings))))
         return
@@ -174,12 +170,10 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
 
 
 def _further(run: object) -> str:
-    return f"mario-llm resume {output.shell_word(run)} --hours 1"
+    return f"{output.resume_command(run)} --hours 1"
 
 
 def _way_on(result: "TownResult") -> str:
-    run = output.shell_word(result.run)
     if result.outcome == "finished":
-        return f"To watch it: mario-llm view {run}"
-    cap = f" --max-cost {output.higher_cap(result.cost_usd)}" if result.outcome == "budget" else ""
-    return f"To go on: mario-llm resume {run}{cap}"
+        return f"To watch it: mario-llm view {output.shell_word(result.run)}"
+    return f"To go on: {output.resume_command(result.run, result.outcome, result.cost_usd)}"

@@ -30,7 +30,7 @@ class TownDisplay(Display):
             self.say(f'{event.time}  {speaker} to {listener}: "{text}"', "cyan")
         calls, fallbacks = counted(event.calls, "call"), counted(event.fallbacks, "fallback")
         spent = f"{calls}, {fallbacks}, {dollars(event.cost_usd)}"
-        if self._is_live:
+        if self.is_live:
             super().__call__(Working(f"{event.time}, {spent}", event.hours, event.total_hours))
         elif event.hours.is_integer():
             self.say(f"{event.hours:g} of {event.total_hours:g} h: {spent}")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Self
 from mario_llm.base.events import Event, Listener, Notice, Working, ignore
 from mario_llm.base.text import counted, dollars
 from mario_llm.bench.events import Tally
-from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.events import Frame, Learned, Moved, Started
 from mario_llm.game.frames import to_png
+from mario_llm.game.speed import GameSpeed
 from mario_llm.notebook import markup, town
 from mario_llm.notebook.markup import line
-from mario_llm.report.wording import move, reach, why
+from mario_llm.report.wording import heading, learned, move, reach, why
 from mario_llm.town.events import TownTicked
 
 if TYPE_CHECKING:
@@ -36,7 +36,8 @@ class LivePanel:
         self._heading = self._task = self._state = ""
         self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._screen: Screen | None = None
-        self._drawn_at = self._next_frame_at = 0.0
+        self._speed = GameSpeed()
+        self._drawn_at = 0.0
 
     def __enter__(self) -> Self:
         # Downloads import tqdm, which asks for widgets that this panel doesn't need.
@@ -60,15 +61,15 @@ class LivePanel:
                     markup.bar(event.task, event.done, event.total) if event.done < event.total else ""
                 )
             case Started():
-                self._heading = line(f"{event.stage}, {event.model} ({', '.join(event.labels)})", "title")
+                self._heading = line(heading(event), "title")
                 self._state = line("Waiting for the first move…", "quiet")
             case Moved():
                 self._state = _move_state(event)
             case Learned():
-                self._log.append(line(f"{event.kind.capitalize()}: {event.text}", "memory"))
+                self._log.append(line(learned(event), "memory"))
             case Frame():
                 self._screen = event.screen
-                self._keep_game_speed()
+                self._speed.wait_for_next_frame()
             case Tally():
                 counts = f"{event.done} of {event.total} episodes, {counted(event.calls, 'call')}"
                 self._state = markup.bar(f"{counts}, {dollars(event.spent_usd)}", event.done, event.total)
@@ -80,10 +81,6 @@ class LivePanel:
         if not is_stream or time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_DRAWS:
             self._draw()
         self._also(event)
-
-    def _keep_game_speed(self) -> None:
-        self._next_frame_at = max(self._next_frame_at + 1 / FRAMES_PER_SECOND, time.monotonic())
-        time.sleep(max(0.0, self._next_frame_at - time.monotonic()))
 
     def _draw(self) -> None:
         self._drawn_at = time.monotonic()

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mario_llm.api.arguments import listed_models
 from mario_llm.api.interruption import Interrupted
-from mario_llm.api.resume import listed_models
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import ignore
 from mario_llm.base.text import dollars

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import mario_llm
+from mario_llm.api.arguments import open_run
 from mario_llm.api.comparison import CompareResult
 from mario_llm.api.memory import Note
 from mario_llm.base.display import Displayable
@@ -109,7 +110,7 @@ class Notebook(Displayable):
 
     def _go_on[R](self, twin: Callable[..., R], run: PathLike | None, flags: dict[str, Any]) -> R:
         with short_errors():
-            opened = Run.latest(self.folder) if run is None else Run(as_path(run))
+            opened = open_run(run, self.folder)
             return self._purse.spend(twin, flags | {"run": opened.path}, opened.path, opened)
 
     @property

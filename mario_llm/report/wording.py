@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING
 from mario_llm.base.text import counted, dollars, one_line
 
 if TYPE_CHECKING:
-    from mario_llm.game.events import Moved
+    from mario_llm.game.events import Learned, Moved, Started
     from mario_llm.game.result import PlayResult
     from mario_llm.game.steps import Step
+
+
+def heading(play: "Started | PlayResult") -> str:
+    return f"{play.stage}, {play.model} ({', '.join(play.labels)})"
 
 
 def headline(result: "PlayResult") -> str:
     far = f"x={result.x}" if result.progress is None else f"{result.progress:g}% (x={result.x})"
     outcome = result.outcome.replace("_", " ") + ("" if result.scored else ", not scored,")
-    return f"{result.stage}, {result.model} ({', '.join(result.labels)}): {outcome} at {far}"
+    return f"{heading(result)}: {outcome} at {far}"
 
 
 def totals(result: "PlayResult") -> str:
@@ -41,3 +45,7 @@ def move(moved: "Moved") -> str:
 
 def why(moved: "Moved | Step") -> str:
     return f"no valid reply ({moved.invalid})" if moved.invalid else one_line(moved.reason, 300) or "-"
+
+
+def learned(event: "Learned") -> str:
+    return f"{event.kind.capitalize()}: {event.text}"
