@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mario_llm.api.compare import compare
-    from mario_llm.api.comparison import CompareResult
+    from mario_llm.api.compare_result import CompareResult
     from mario_llm.api.interruption import Interrupted
     from mario_llm.api.memory import (
         Note,
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
     "api.compare": ("compare",),
-    "api.comparison": ("CompareResult",),
+    "api.compare_result": ("CompareResult",),
     "api.memory": (
         "Note",
         "correct",

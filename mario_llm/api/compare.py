@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from mario_llm.api.arguments import listed, listed_models
-from mario_llm.api.comparison import CompareResult, NothingAnswered, conduct, unplayed
+from mario_llm.api.compare_result import CompareResult
+from mario_llm.api.conduct import NothingAnswered, conduct, unplayed
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Event, Listener, Notice, ignore
 from mario_llm.base.extras import require_extra
@@ -17,7 +18,8 @@ from mario_llm.bench.layout import Comparison
 from mario_llm.bench.machine import Machine, Venue
 from mario_llm.bench.plan import draft_comparison
 from mario_llm.bench.wishes import ArmWish, Wishes, read_wishes
-from mario_llm.game.own_player import UserPlayer, UserPlayers, name_players, require_players
+from mario_llm.game.own_names import name_players, require_players
+from mario_llm.game.own_player import UserPlayer, UserPlayers
 from mario_llm.store.run import RunWriter, check_out
 
 

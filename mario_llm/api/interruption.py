@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mario_llm.api.comparison import CompareResult
+    from mario_llm.api.compare_result import CompareResult
     from mario_llm.game.result import PlayResult
     from mario_llm.town.result import TownResult
 

@@ -10,7 +10,8 @@ from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.game.learning.corrections import Coach
-from mario_llm.game.own_player import PlayerFailed, UserPlayer, name_players, require_players
+from mario_llm.game.own_names import name_players, require_players
+from mario_llm.game.own_player import PlayerFailed, UserPlayer
 from mario_llm.game.plan import make_plan
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
@@ -143,7 +144,7 @@ def _play(
 
 
 def _with_video(run: Run, result: PlayResult, on_event: Listener) -> PlayResult:
-    from mario_llm.report.video.own import current_video
+    from mario_llm.report.video.current import current_video
 
     if not result.decisions:
         return result

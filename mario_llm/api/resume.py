@@ -17,7 +17,7 @@ from mario_llm.game.runner import Audience
 from mario_llm.store.run import reopen_run
 
 if TYPE_CHECKING:
-    from mario_llm.api.comparison import CompareResult
+    from mario_llm.api.compare_result import CompareResult
     from mario_llm.town.result import TownResult
 
 

@@ -6,7 +6,7 @@ from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, ignore
 from mario_llm.base.paths import PathLike, as_path, optional_path
 from mario_llm.report.town.video.render import render_town
-from mario_llm.report.video.own import VIDEO_FILE
+from mario_llm.report.video.current import VIDEO_FILE
 from mario_llm.report.video.render import render_race, render_video
 from mario_llm.store.run import Run
 from mario_llm.town.settings import KIND as TOWN

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from mario_llm.api.comparison import CompareResult
+from mario_llm.api.compare_result import CompareResult
 from mario_llm.base.events import Event, Notice, Working
 from mario_llm.base.text import counted, dollars, one_line
 from mario_llm.bench.estimate import Estimate

@@ -10,10 +10,11 @@ import anthropic
 
 from mario_llm.base.text import sendable
 from mario_llm.models.endpoint import Endpoint
+from mario_llm.models.json_paths import count_at, dig, text_at
 from mario_llm.models.pricing import Metered
 from mario_llm.models.remote import Completion, Feature, RemoteModel
 from mario_llm.models.types import Image, Message, ModelOptions, Request
-from mario_llm.models.wire import count_at, dig, http_client, socket_timeouts, text_at
+from mario_llm.models.wire import http_client, socket_timeouts
 
 
 class AnthropicModel(RemoteModel):

@@ -11,8 +11,9 @@ from typing import Any, Self
 
 from mario_llm.base.text import one_line
 from mario_llm.models.endpoint import Endpoint
+from mario_llm.models.json_paths import count_at, dig, text_at
 from mario_llm.models.types import ProviderError
-from mario_llm.models.wire import Response, count_at, dig, text_at
+from mario_llm.models.wire import Response
 
 _MAX_SCANNED_CHARACTERS = 20_000
 _MAX_QUOTED_CHARACTERS = 200

@@ -11,9 +11,10 @@ from typing import Any, ClassVar, Literal
 
 from mario_llm.models.endpoint import Endpoint
 from mario_llm.models.failures import Failure
+from mario_llm.models.json_paths import text_at
 from mario_llm.models.pricing import Metered, cost_usd, load_price_list
 from mario_llm.models.types import ModelOptions, Reply, Request
-from mario_llm.models.wire import exchange, text_at
+from mario_llm.models.wire import exchange
 
 DEFAULT_MAX_TOKENS = 4096
 

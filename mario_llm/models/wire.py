@@ -1,4 +1,4 @@
-"""One HTTP exchange through an SDK, bounded in time and size, and safe reading of what came back."""
+"""One HTTP exchange through an SDK, bounded in time and size."""
 
 import json
 import math
@@ -167,28 +167,3 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
     yield error
     if error.__cause__ is not None:
         yield from _causes(error.__cause__)
-
-
-def dig(value: Any, *path: str | int) -> Any:
-    """What lies at the path, or None. A server's JSON may have any shape."""
-    for step in path:
-        if isinstance(step, int):
-            value = value[step] if isinstance(value, list) and step < len(value) else None
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-    return value
-
-
-def text_at(value: Any, *path: str | int) -> str:
-    found = dig(value, *path)
-    return found if isinstance(found, str) else ""
-
-
-def amount_at(value: Any, *path: str | int) -> float | None:
-    found = dig(value, *path)
-    return float(found) if type(found) in (int, float) and 0 <= found < 1e12 else None
-
-
-def count_at(value: Any, *path: str | int) -> int | None:
-    found = amount_at(value, *path)
-    return None if found is None else int(found)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
-from mario_llm.api.comparison import CompareResult
+from mario_llm.api.compare_result import CompareResult
 from mario_llm.api.memory import Note
 from mario_llm.base.errors import UsageError
 from mario_llm.base.text import counted, dollars

@@ -9,7 +9,7 @@ from typing import Any
 
 import mario_llm
 from mario_llm.api.arguments import open_run
-from mario_llm.api.comparison import CompareResult
+from mario_llm.api.compare_result import CompareResult
 from mario_llm.api.memory import Note
 from mario_llm.base.display import Displayable
 from mario_llm.base.errors import UsageError

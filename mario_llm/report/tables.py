@@ -1,54 +1,17 @@
-"""A comparison as tables: cells for a terminal or a page, CSV and Markdown."""
+"""A comparison as tables of plain text, for a terminal, a notebook, a page or a file."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from mario_llm.base.files import write_bytes
-from mario_llm.base.text import one_line
 from mario_llm.bench.figures import Figures
-from mario_llm.bench.statistics import Mean
 from mario_llm.bench.summary import ArmSummary, Summary
-from mario_llm.report.spreadsheet import csv_bytes
 
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#!]")
 _QUESTIONS = {"models": "", "blind": " (strongest baseline)", "control": ""}
-_EPISODE_COLUMNS = (
-    *(
-        "arm",
-        "stage",
-        "number",
-        "seed",
-        "outcome",
-        "missing",
-        "progress",
-        "x",
-        "decisions",
-        "deaths",
-        "calls",
-    ),
-    *("invalid_replies", "input_tokens", "output_tokens", "model_seconds", "cost_usd", "directory"),
-)
-_FIGURE_COLUMNS = (
-    *(
-        "episodes",
-        "missing",
-        "copies",
-        "attempts",
-        "clears",
-        "decisions",
-        "deaths",
-        "calls",
-        "invalid_replies",
-    ),
-    *("input_tokens", "output_tokens", "seconds_per_call", "cost_usd", "cost_per_episode_usd"),
-)
 
 
 @dataclass(frozen=True)
 class Table:
-    """Plain text, which whoever shows it must escape. Each row starts with the name of an arm."""
+    """Plain text, which whoever shows it must escape."""
 
     title: str
     columns: tuple[str, ...]
@@ -93,11 +56,6 @@ def difference_table(summary: Summary) -> Table:
     )
 
 
-def all_tables(summary: Summary) -> list[Table]:
-    tables = [*overall_tables(summary), difference_table(summary), *stage_tables(summary)]
-    return [table for table in tables if table.rows]
-
-
 def leagues(summary: Summary) -> dict[str, list[ArmSummary]]:
     grouped: dict[str, list[ArmSummary]] = {}
     for arm in summary.arms:
@@ -109,7 +67,7 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
     rows = []
     for arm in arms:
         figures = arm.overall if stage is None else arm.stages[stage]
-        cells = {"Arm": arm.name, "Kind": ", ".join(_kind(arm)), "Rank": str(arm.rank or "-")}
+        cells = {"Arm": arm.name, "Kind": ", ".join(kind_of(arm)), "Rank": str(arm.rank or "-")}
         cells |= _cells(figures, rewinds="with rewinds" in arm.labels) | {"Verdict": arm.verdict}
         if stage is not None:
             del cells["Kind"], cells["Rank"], cells["Verdict"]
@@ -119,7 +77,7 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
     return Table(title, tuple(rows[0]), tuple(tuple(cells.values()) for cells in rows))
 
 
-def _kind(arm: ArmSummary) -> tuple[str, ...]:
+def kind_of(arm: ArmSummary) -> tuple[str, ...]:
     return arm.labels if arm.protocol == "precise" else (*arm.labels, arm.protocol)
 
 
@@ -149,75 +107,3 @@ def _score(figures: Figures) -> str:
     if mean := figures.x:
         return f"x={mean.value:.0f}" + (" ({:.0f}-{:.0f})".format(*mean.interval) if mean.interval else "")
     return "-"
-
-
-def write_tables(summary: Summary, folder: Path, plots: Sequence[Path] = ()) -> list[Path]:
-    """results.md, which shows the `plots` in the same folder, and the three CSV files."""
-    files = {
-        "results.md": to_markdown(summary, plots).encode(),
-        "results.csv": _results_csv(summary),
-        "differences.csv": csv_bytes(
-            ("question", "arm", "against", "by", "by_low", "by_high", "p_holm", "verdict"),
-            ((t.question, t.first, t.second, *_spread(t.by), t.p, t.verdict) for t in summary.differences),
-        ),
-        "episodes.csv": csv_bytes(
-            _EPISODE_COLUMNS, ([getattr(e, name) for name in _EPISODE_COLUMNS] for e in summary.episodes)
-        ),
-    }
-    for name, data in files.items():
-        write_bytes(folder / name, data)
-    return [folder / name for name in files]
-
-
-def to_markdown(summary: Summary, plots: Sequence[Path] = ()) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(_escaped, cells))} |"
-
-    blocks = [
-        "# Comparison",
-        f"Episodes for each arm on each stage: {summary.episodes_each}. Seed: {summary.seed}.",
-    ]
-    for table in all_tables(summary):
-        rows = [line(table.columns), "|---" * len(table.columns) + "|", *map(line, table.rows)]
-        blocks += [f"## {_escaped(table.title)}", "\n".join(rows)]
-    if summary.warnings:
-        blocks += ["## Warnings", "\n".join(f"- {_escaped(warning)}" for warning in summary.warnings)]
-    if plots:
-        blocks += ["## Plots", *(f"![{plot.stem}]({plot.name})" for plot in plots)]
-    return "\n\n".join(blocks) + "\n"
-
-
-def _escaped(text: str) -> str:
-    entities = one_line(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", entities)
-
-
-def _results_csv(summary: Summary) -> bytes:
-    columns = (
-        *("arm", "model", "kind", "league", "stage", "progress_mean", "progress_low", "progress_high"),
-        *(
-            "x_mean",
-            "x_low",
-            "x_high",
-            "clear_share_low",
-            "clear_share_high",
-            *_FIGURE_COLUMNS,
-            "rank",
-            "verdict",
-        ),
-    )
-    rows = (
-        (
-            *(arm.name, arm.model, ", ".join(_kind(arm)), arm.league, figures.stage or "all"),
-            *(*_spread(figures.progress), *_spread(figures.x), *(figures.clear_interval or (None, None))),
-            *(getattr(figures, name) for name in _FIGURE_COLUMNS),
-            *((None, None) if figures.stage else (arm.rank, arm.verdict)),
-        )
-        for arm in summary.arms
-        for figures in (arm.overall, *arm.stages)
-    )
-    return csv_bytes(columns, rows)
-
-
-def _spread(mean: Mean | None) -> tuple[float | None, ...]:
-    return (None, None, None) if mean is None else (mean.value, *(mean.interval or (None, None)))

@@ -14,7 +14,7 @@ from mario_llm.bench.mirror import Mirror, apply
 from mario_llm.bench.statistics import Mean
 from mario_llm.bench.summary import summarise
 from mario_llm.report.plots import write_plots
-from mario_llm.report.tables import write_tables
+from mario_llm.report.table_files import write_tables
 from mario_llm.store.run import Run
 from tests.support.loopback import Loopback
 from tests.support.mario import by_picture

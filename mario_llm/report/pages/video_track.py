@@ -7,8 +7,8 @@ from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
 from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.steps import Step, Taught, read_steps, read_taught
+from mario_llm.report.video.current import VIDEO_FILE, shown_cut
 from mario_llm.report.video.cut import cut_run
-from mario_llm.report.video.own import VIDEO_FILE, shown_cut
 from mario_llm.report.video.render import render_video
 from mario_llm.store.run import Run, reopen_run
 

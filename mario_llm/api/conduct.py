@@ -1,11 +1,10 @@
 """Play what a comparison's directory still lacks, and write its reports."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
 
+from mario_llm.api.compare_result import CompareResult, Outcome
 from mario_llm.api.interruption import Interrupted
-from mario_llm.base.display import Displayable
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
 from mario_llm.base.text import counted
@@ -17,41 +16,12 @@ from mario_llm.bench.machine import Venue
 from mario_llm.bench.schedule import Schedule
 from mario_llm.bench.summary import Summary, summarise
 from mario_llm.bench.supervisor import Supervisor
-from mario_llm.report.tables import to_markdown, write_tables
+from mario_llm.report.table_files import write_tables
 from mario_llm.store.run import Run, RunWriter
-
-type Outcome = Literal["finished", "budget", "error", "refused", "interrupted"]
 
 
 class NothingAnswered(UsageError):
     """Every model refused its first call, so the comparison holds nothing worth keeping."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class CompareResult(Summary, Displayable):
-    outcome: Outcome
-    """`refused` says that an arm's key, model or address is wrong."""
-    message: str = ""
-    files: tuple[Path, ...] = ()
-    """The tables and plots."""
-
-    def to_json(self) -> dict[str, Any]:
-        headline = ("episodes", "progress_mean", "progress_interval", "clears", "cost_usd")
-        return {
-            "run": str(self.run),
-            **{name: getattr(self, name) for name in ("outcome", "message", "stages", "seed", "measure")},
-            **{name: getattr(self, name) for name in ("missing", "cost_usd", "warnings")},
-            "arms": [
-                {"name": arm.name, **{name: getattr(arm, name) for name in headline}, **asdict(arm)}
-                | {"missing": arm.overall.missing}
-                for arm in self.arms
-            ],
-            "differences": [asdict(test) | {"verdict": test.verdict} for test in self.differences],
-            "files": [str(path) for path in self.files],
-        }
-
-    def _repr_markdown_(self) -> str:
-        return to_markdown(self)
 
 
 def unplayed(run: Run, comparison: Comparison) -> list[Slot]:
@@ -127,7 +97,7 @@ def _write_reports(summary: Summary, with_plots: bool) -> tuple[Path, ...]:
 
 
 def _write_videos(summary: Summary, on_event: Listener) -> None:
-    from mario_llm.report.video.own import current_video
+    from mario_llm.report.video.current import current_video
 
     for episode in summary.episodes:
         folder = summary.run / episode.directory
