@@ -1,1 +1,1 @@
-"""Private: errors, text files, prompts and seeds, which every layer uses."""
+"""Private: what every layer uses: errors, events, text, files, prompts and seeds."""

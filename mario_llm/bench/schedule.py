@@ -28,7 +28,7 @@ def lane_of(arm: Arm) -> Lane:
     return (arm.provider, arm.settings.base_url) if arm.is_remote else _NO_SERVER
 
 
-def _embedded_order(slot: Slot) -> tuple[str, ...]:
+def _loading_order(slot: Slot) -> tuple[str, ...]:
     """A model in this process has no outage to share, so it plays all its episodes while it is loaded."""
     if slot.arm.is_remote or not slot.settings.uses_model:
         return ()
@@ -52,11 +52,11 @@ class Schedule:
             venue,
             supervisor,
         )
-        self.jobs = grid.jobs or venue.default_jobs
+        self._jobs = grid.jobs or venue.default_jobs
         self._total, self._done = len(slots), 0
-        self._has_embedded = any(map(_embedded_order, slots))
+        self._loads_a_model = any(map(_loading_order, slots))
         self._waiting: dict[Lane, deque[tuple[int, Slot]]] = {}
-        for place, slot in enumerate(sorted(slots, key=_embedded_order)):
+        for place, slot in enumerate(sorted(slots, key=_loading_order)):
             self._waiting.setdefault(lane_of(slot.arm), deque()).append((place, slot))
         self._playing: dict[threading.Thread, Slot] = {}
         self._ended: queue.SimpleQueue[tuple[threading.Thread, str | BaseException]] = queue.SimpleQueue()
@@ -119,12 +119,12 @@ class Schedule:
         busy = Counter(lane_of(slot.arm) for slot in self._playing.values())
         cores = self._venue.cores
         if cores is not None:
-            # These play beside the jobs, which mostly wait. An embedded model takes all the cores itself.
+            # These play beside the jobs, which mostly wait. A loaded model takes all the cores itself.
             playing_here = busy.pop(_NO_SERVER, 0)
             if lane == _NO_SERVER:
-                return playing_here < (1 if self._has_embedded else min(self.jobs, cores))
-        limit = self.jobs if lane == _NO_SERVER else self._grid.limits.get(lane[0], DEFAULT_PROVIDER_LIMIT)
-        return busy.total() < self.jobs and busy[lane] < limit
+                return playing_here < (1 if self._loads_a_model else min(self._jobs, cores))
+        limit = self._jobs if lane == _NO_SERVER else self._grid.limits.get(lane[0], DEFAULT_PROVIDER_LIMIT)
+        return busy.total() < self._jobs and busy[lane] < limit
 
     def _play_one(self, slot: Slot) -> None:
         link = DirectLink(self._supervisor, slot.arm)

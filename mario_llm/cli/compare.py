@@ -16,7 +16,9 @@ def compare(
     episodes: Annotated[
         int | None, flag("--episodes", "N", "For each arm and stage. 5 unless given.")
     ] = None,
-    jobs: options.Jobs = None,
+    jobs: Annotated[
+        int | None, flag("--jobs", "N", "Episodes side by side. 1, or a cluster's threads, unless given.")
+    ] = None,
     limit: options.Limit = None,
     scheduler: options.Scheduler = None,
     dry_run: Annotated[bool, flag("--dry-run", None, "Estimate calls, cost and time. Call nothing.")] = False,

@@ -38,9 +38,6 @@ Effort = Annotated[
 Temperature = Annotated[float | None, flag("--temperature", "F", "Sent only if given.")]
 MaxTokens = Annotated[int | None, flag("--max-tokens", "N", "The output cap of each call.")]
 Watch = Annotated[bool, flag("--watch", None, "Also show the game in the terminal.")]
-Jobs = Annotated[
-    int | None, flag("--jobs", "N", "Episodes side by side. 1, or a cluster's threads, unless given.")
-]
 Limit = Annotated[
     list[str] | None, flag("--limit", "PROVIDER=N", "At most so many jobs for a provider. 16 unless given.")
 ]

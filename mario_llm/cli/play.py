@@ -73,7 +73,9 @@ def resume(
     ] = None,
     model: Annotated[list[str] | None, flag("--model", "SPEC", "Add a model to a comparison.")] = None,
     hours: Annotated[float | None, flag("--hours", "N", "Run a town so many hours further.")] = None,
-    jobs: options.Jobs = None,
+    jobs: Annotated[
+        int | None, flag("--jobs", "N", "A comparison's episodes, or a town's calls, at once.")
+    ] = None,
     limit: options.Limit = None,
     scheduler: options.Scheduler = None,
     no_video: options.NoVideo = False,

@@ -11,19 +11,20 @@ from mario_llm.cli import options, output
 
 def video(
     runs: Annotated[
-        list[str] | None, typer.Argument(help="Several race side by side. The latest unless given.")
+        list[str] | None,
+        typer.Argument(help="A play or a town, the latest unless given. Several plays race side by side."),
     ] = None,
     out: Annotated[
         str | None, options.flag("--out", "FILE", "An .mp4 or .gif. In the run unless given.")
     ] = None,
     deaths: Annotated[
         bool | None,
-        options.flag("--deaths/--no-deaths", None, "Show every death and lesson, or only the best path."),
+        options.flag("--deaths/--no-deaths", None, "A play's every death and lesson, or its best path."),
     ] = None,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
-    """Render a run's video again, with no model call."""
+    """Render the video of a play or a town, with no model call."""
     from mario_llm.cli.display import Display
 
     with Display() as display:

@@ -10,12 +10,14 @@ from mario_llm.cli import options, output
 
 
 def view(
-    run: Annotated[str | None, typer.Argument(help="A run or a comparison. The latest unless given.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(help="A play, comparison or town. The latest unless given.")
+    ] = None,
     no_open: Annotated[bool, options.flag("--no-open", None, "Write the page, and open no browser.")] = False,
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
-    """Write a page with the frames, prompt and reply behind every decision, and open it."""
+    """Write a page with every decision of a play, or a town's replay, and open it."""
     from mario_llm.cli.display import Display
 
     with Display() as display:

@@ -12,7 +12,6 @@ MAX_INVALID_IN_A_ROW = 3
 
 @dataclass(frozen=True)
 class Protocol:
-    name: str
     default_scale: float
     fixed_hold: int | None
     """None if the player chooses the hold. Then an action with A is one whole jump."""
@@ -20,8 +19,6 @@ class Protocol:
 
 
 PROTOCOLS = {
-    "precise": Protocol(
-        "precise", 2, None, ("frame", "earlier frame", "jump table", "own motion", "history")
-    ),
-    "classic": Protocol("classic", 1, CLASSIC_HOLD, ("frame",)),
+    "precise": Protocol(2, None, ("frame", "earlier frame", "jump table", "own motion", "history")),
+    "classic": Protocol(1, CLASSIC_HOLD, ("frame",)),
 }

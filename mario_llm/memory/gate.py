@@ -31,11 +31,6 @@ class Match:
     meaning: float
     """How well the things in the key are found in the query's best sentence."""
 
-    def scores(self) -> dict[str, float | str]:
-        """For a log."""
-        numbers = {"score": self.score, "words": self.words, "meaning": self.meaning}
-        return {"by": self.by, **{name: round(value, 4) for name, value in numbers.items()}}
-
 
 class Gate:
     """Keep one for as long as the store, since it remembers how it read each key. It only reads.

@@ -110,15 +110,13 @@ class Reflector:
         now: float,
         language: str = "English",
         questions: Sequence[str] | None = None,
-        records: Sequence[Record] | None = None,
     ) -> Reflection:
         """Ask the model, and change nothing. `name` starts the ids of its calls and journal entries.
 
-        `subject` opens each prompt. Given `questions` save a call. Given `records`, oldest first, stand in
-        for the recent ones.
+        `subject` opens each prompt. Given `questions` save a call.
         """
         settings = self._settings
-        read = self._journal.once(f"{name}/recent", lambda: self._read_recent(records))
+        read = self._journal.once(f"{name}/recent", self._read_recent)
         if not read["records"]:
             return Reflection(now)
         asked: Answer[list[str]] = Answer(list(questions or ()), ())
@@ -160,10 +158,10 @@ class Reflector:
         self._store.advance_to(f"{operation}/mark", self._mark, reflection.newest_id)
         return added
 
-    def _read_recent(self, given: Sequence[Record] | None) -> Entry:
+    def _read_recent(self) -> Entry:
         settings = self._settings
         stored = self._store.records(owner=settings.owner, kinds=settings.kinds, last=settings.recent)
-        newest_first = map(_as_entry, reversed(stored if given is None else given))
+        newest_first = map(_as_entry, reversed(stored))
         return {"records": self._fitting(newest_first), "newest_id": stored[-1].id if stored else 0}
 
     def _gather(self, questions: Sequence[str], recent: list[Entry], now: float) -> Entry:

@@ -199,9 +199,9 @@ class MemoryStore:
 
         self._once(operation, "mark_recalled", write)
 
-    def advance(self, operation: str, name: str, by: int = 1) -> int:
-        """Add to a named counter, which starts at 0, and return its new value."""
-        return self._move_counter(operation, name, lambda value: value + by)
+    def advance(self, operation: str, name: str) -> int:
+        """Add 1 to a named counter, which starts at 0, and return its new value."""
+        return self._move_counter(operation, name, lambda value: value + 1)
 
     def advance_to(self, operation: str, name: str, least: int) -> int:
         """Raise a named counter to `least` if it is lower, and return its new value."""

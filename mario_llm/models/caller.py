@@ -52,7 +52,7 @@ class Usage:
 
 
 def logged_usage(run: Run, journal: str = "calls") -> Usage:
-    """Of a run that has no result. Which replies were invalid is known only by playing it."""
+    """Without `invalid_replies`, which are known only by playing the run."""
     usage = Usage()
     for call in run.records(journal, LoggedCall):
         usage.add(call)

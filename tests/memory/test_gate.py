@@ -103,4 +103,4 @@ def test_the_same_key_comes_first_and_only_current_records_of_the_kind(embedder)
         drafts = [advice("old"), advice("new"), advice("near", key="the door"), advice("other", kind="plan")]
         store.add_many("add", drafts)
         matches = Gate(store).lookup("A door.", kinds=["note"])
-    assert [(m.record.text, m.scores()["by"]) for m in matches] == [("new", "repeat"), ("near", "meaning")]
+    assert [(m.record.text, m.by) for m in matches] == [("new", "repeat"), ("near", "meaning")]

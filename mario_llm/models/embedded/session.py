@@ -1,18 +1,16 @@
-"""Open an ONNX graph on the CPU, with the threads that the user allows."""
+"""Open an ONNX graph on the CPU."""
 
 from pathlib import Path
 
 import onnxruntime
 
-from mario_llm.models.resources import thread_count
-
 _FATAL_ERRORS_ONLY = 4
 
 
-def open_session(path: Path, threads: int | None = None) -> onnxruntime.InferenceSession:
+def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or thread_count()
+    options.intra_op_num_threads = threads
     options.log_severity_level = _FATAL_ERRORS_ONLY
     # A thread that spins while it waits takes the core from the thread that it waits for.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
