@@ -16,9 +16,8 @@ EXTRAS = {
 def require_extra(extra: str, needed_by: str) -> None:
     names = (requirement.partition(">")[0] for requirement in EXTRAS[extra])
     if missing := [name for name in names if find_spec(name) is None]:
-        raise UsageError(
-            f"{needed_by} needs the {extra} extra, and {missing[0]} is missing. Run:\n{_install_command(extra)}"
-        )
+        problem = f"{needed_by} needs the {extra} extra, and {missing[0]} is missing."
+        raise UsageError(f"{problem} Run:\n{_install_command(extra)}")
 
 
 def _install_command(extra: str) -> str:

@@ -16,6 +16,10 @@ from mario_llm.memory.wording import Frame, find_swap
 from mario_llm.memory.words import is_question, ngrams, overlap, sentences, units
 
 _SHORTLIST = 32
+_LEAST_MEANING = 0.35
+# A question's wording says what is wanted, whatever it is about.
+_EXAMPLES_FOR_A_QUESTION = 1
+_EXAMPLES_FOR_A_STATEMENT = 2
 # Several words in a blank may be part of the wording, so it takes more keys to show that they are free.
 _MORE_EXAMPLES_FOR_PHRASES = 2
 
@@ -35,25 +39,13 @@ class Match:
 class Gate:
     """Keep one for as long as the store, since it remembers how it read each key. It only reads.
 
-    A key passes by meaning if that score reaches `threshold`. It passes by wording if the query differs
-    from it in one place only, and enough keys with the same feedback differ just there: `question_examples`
-    if it is a question, whose wording says what is wanted whatever it is about, or else `statement_examples`.
+    A key passes by meaning if that score is high enough. It passes by wording if the query differs from it
+    in one place only, and enough keys with the same feedback differ just there.
     `synonyms` are groups of single words, for a vocabulary that the embedder doesn't know.
     """
 
-    def __init__(
-        self,
-        store: MemoryStore,
-        *,
-        threshold: float = 0.35,
-        question_examples: int = 1,
-        statement_examples: int = 2,
-        synonyms: Iterable[Iterable[str]] = (),
-    ) -> None:
+    def __init__(self, store: MemoryStore, *, synonyms: Iterable[Iterable[str]] = ()) -> None:
         self._store = store
-        self._threshold = threshold
-        self._question_examples = question_examples
-        self._statement_examples = statement_examples
         self._synonyms = [tuple(group) for group in synonyms]
 
     def lookup(
@@ -74,7 +66,7 @@ class Gate:
             elif record.id in by_wording:
                 matches.append(Match(record, "wording", words, words, meaning))
             # Where a question's wording is known, sharing its topic with another question means nothing.
-            elif meaning >= self._threshold and not (by_wording and is_question(query) and is_question(key)):
+            elif meaning >= _LEAST_MEANING and not (by_wording and is_question(query) and is_question(key)):
                 matches.append(Match(record, "meaning", meaning, words, meaning))
         matches.sort(key=lambda m: (m.by == "repeat", m.by == "wording", m.score, m.record.id), reverse=True)
         distinct: dict[tuple[str, str], Match] = {}
@@ -115,7 +107,7 @@ class Gate:
         sizes = {}
         for record, key, swap in swaps:
             asks = is_question(key) and is_question(query)
-            needed = self._question_examples if asks else self._statement_examples
+            needed = _EXAMPLES_FOR_A_QUESTION if asks else _EXAMPLES_FOR_A_STATEMENT
             needed += 0 if swap.is_one_word else _MORE_EXAMPLES_FOR_PHRASES
             examples = len(fillings[swap.frame, normalised(record.text)])
             # In "there is a ___ here", the blank is all that the statement says.
