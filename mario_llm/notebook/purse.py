@@ -16,7 +16,7 @@ from mario_llm.models.budget import BudgetReached
 from mario_llm.models.specs import canonical_spec
 from mario_llm.notebook import colab
 from mario_llm.notebook.live import LivePanel
-from mario_llm.notebook.spending import Spending, models_of
+from mario_llm.notebook.spending import Spending, logged_usd, models_of
 from mario_llm.notebook.tracebacks import shorten
 from mario_llm.store.run import Run
 
@@ -59,7 +59,7 @@ class Purse:
         left = round(self.budget_usd - spending.total_usd, 10)
         # A new run knows no price yet, and would make its first call under any cap above 0.
         left = left if left >= spending.dearest_call_usd(specs) else 0.0
-        return left + (spending.logged_usd(earlier) if earlier else 0.0)
+        return left + (logged_usd(earlier) if earlier else 0.0)
 
     def _follow[R](self, twin: Callable[..., R], flags: dict[str, Any], path: Path) -> R:
         with LivePanel(flags.get("on_event", ignore)) as panel:

@@ -12,6 +12,7 @@ from mario_llm.bench.layout import KIND, Comparison
 from mario_llm.bench.ledger import paid_calls
 from mario_llm.models.caller import LoggedCall
 from mario_llm.store.run import Run
+from mario_llm.town.asking import CallName
 from mario_llm.town.interview import INTERVIEW_CALLS
 
 SPENDING_FILE = "spending.json"
@@ -60,10 +61,6 @@ class Spending:
     def total_usd(self) -> float:
         return sum(account.total_usd for account in self._accounts.values())
 
-    def logged_usd(self, run: Run) -> float:
-        """What the run's own cap counts as spent."""
-        return _account_of(run).usd
-
     def dearest_call_usd(self, models: Iterable[str]) -> float:
         accounts = self._accounts.values()
         return max((account.dearest_usd.get(model, 0) for model in models for account in accounts), default=0)
@@ -93,6 +90,13 @@ def models_of(run: Run) -> list[str]:
     return [str(settings.get("model"))] if isinstance(settings, dict) else []
 
 
+def logged_usd(run: Run) -> float:
+    """What the run's own cap counts as spent. For a fork, that includes its parent's calls."""
+    if run.manifest.get("kind") == KIND:
+        return _account_of(run).usd
+    return sum(call.reply.cost_usd or 0.0 for call in _logged_calls(run))
+
+
 def _key(run: Run) -> str:
     return str(run.manifest.get("id") or run.path.resolve())
 
@@ -102,7 +106,7 @@ def _account_of(run: Run) -> _Account:
         models = {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
         calls = [(models.get(call.arm, ""), call.usd) for call in paid_calls(run)]
     else:
-        calls = [(model, usd) for model in models_of(run) for usd in _logged_costs(run)]
+        calls = [(model, call.reply.cost_usd or 0.0) for model in models_of(run) for call in _own_calls(run)]
     return _Account(
         path=str(run.path.resolve()),
         usd=sum(usd for _, usd in calls),
@@ -110,9 +114,19 @@ def _account_of(run: Run) -> _Account:
     )
 
 
-def _logged_costs(run: Run) -> list[float]:
-    calls = (call for journal in ("calls", INTERVIEW_CALLS) for call in run.records(journal, LoggedCall))
-    return [call.reply.cost_usd or 0.0 for call in calls]
+def _logged_calls(run: Run) -> list[LoggedCall]:
+    return [call for journal in ("calls", INTERVIEW_CALLS) for call in run.records(journal, LoggedCall)]
+
+
+def _own_calls(run: Run) -> list[LoggedCall]:
+    """A fork's log starts with calls that its parent paid for."""
+    match run.manifest.get("forked_from"):
+        case {"minute": int(minute)}:
+            try:
+                return [call for call in _logged_calls(run) if CallName.of(call.id).minute >= minute]
+            except ValueError as error:
+                raise run.damaged("calls.jsonl", "an id") from error
+    return _logged_calls(run)
 
 
 def _read(file: Path) -> dict[str, _Account]:

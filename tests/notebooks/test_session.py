@@ -71,11 +71,14 @@ def test_a_town_and_its_interviews_draw_on_the_same_budget(server):
     assert (stopped.outcome, len(server.calls)) == ("budget", 2) and "notebook.resume(" in stopped.message
     town = Notebook(9).resume()
     notebook = Notebook(town.cost_usd + 0.15)
+    fork = mario_llm.town_fork(town.run)  # its copies of the town's calls cost nothing
     answers = notebook.town_interview(town.run, "Theo", MARKUP)
     assert answers._repr_html_().count("&lt;img src=x") == 2
     with pytest.raises(MarioError, match="spent over all cells"):
         notebook.town_interview(town.run, "June", "And you?")
     assert len(server.calls) == town.calls + 1 == round(10 * notebook.spent_usd)
+    assert Notebook(notebook.spent_usd + 0.15).resume(fork, hours=1).outcome == "budget"
+    assert len(server.calls) == town.calls + 2 == round(10 * notebook.spent_usd)
 
 
 def test_text_stays_text_in_every_result(monkeypatch):
