@@ -109,13 +109,13 @@ def whisper(
 @app.command("set")
 def set_state(
     run: _Run,
-    thing: Annotated[str, typer.Argument(metavar="OBJECT", help='Such as stove, or "Corner Cafe: stove".')],
+    object: Annotated[str, typer.Argument(help='Such as stove, or "Corner Cafe: stove".')],
     state: Annotated[str, typer.Argument(help="Such as burning.")],
     as_json: options.Json = False,
     debug: options.Debug = False,
 ) -> None:
     """Change an object's state, for those who come to see it."""
-    address = mario_llm.town_set(run, thing, state)
+    address = mario_llm.town_set(run, object, state)
     words = f"{address} is {state} when the town goes on: {_further(run)}"
     output.show({"run": run, "object": address, "state": state}, one_line(words))
 

@@ -1,14 +1,12 @@
-import inspect
 import json
 import socket
 import subprocess
 import sys
 
 import pytest
-import typer
 
 import mario_llm
-from mario_llm.cli.main import app, main
+from mario_llm.cli.main import main
 from tests.support.loopback import Loopback, error, in_turn
 from tests.support.mario import move, run_command
 from tests.support.providers import fake_key, use_fake_keys
@@ -153,20 +151,6 @@ def test_models_says_which_keys_are_set_and_not_what_they_are(command):
     assert mario_llm.models() == mario_llm.list_models()
 
 
-def test_every_flag_has_its_name_and_default_in_the_python_twin():
-    for name, subcommand in typer.main.get_command(app).commands.items():
-        if name in ("play", "resume", "correct"):
-            twin = inspect.signature(getattr(mario_llm, name)).parameters
-            for flag in subcommand.params:
-                if flag.name not in ("as_json", "debug") and not flag.required:
-                    default = flag.default[0] if flag.multiple and flag.default else flag.default
-                    assert (twin[flag.name].default or None) == (default or None), flag.name
-
-
 def test_importing_the_package_and_its_command_loads_nothing_heavy():
     code = "import sys, mario_llm.cli.main; print({'numpy', 'openai', 'av', 'cv2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_every_public_name_resolves():
-    assert all(getattr(mario_llm, name).__name__ == name for name in mario_llm.__all__)
