@@ -26,13 +26,13 @@ work(open_store(), sys.argv[2])
 # The batch outgrows SQLite's page cache, so part of it is in the file when the process stops to be killed.
 HALTING_WRITER = """
 from mario_llm.memory import store
-add = store._add
+add = store.add_draft
 def halting(connection, revision, draft, vector):
     if draft.text == "last":
         print(flush=True)
         sys.stdin.read()
     return add(connection, revision, draft, vector)
-store._add = halting
+store.add_draft = halting
 open_store().add_many("batch", [note("x" * 2000)] * 1500 + [note("last")])
 """
 
