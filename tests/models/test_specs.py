@@ -108,7 +108,7 @@ def test_the_list_says_which_keys_are_set(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", " ")
     listed = list_models()
     assert [info.provider for info in listed] == ["local", "hf", *HOSTED, *SERVERS]
-    assert [info.provider for info in listed if info.key_set] == ["openai", "anthropic", "openrouter"]
+    assert [info.provider for info in listed if info.key_set] == [it for it in HOSTED if it != "gemini"]
     assert all(canonical_spec(spec) == spec for info in listed for spec in info.suggested)
     assert "secret" not in repr(listed)
 

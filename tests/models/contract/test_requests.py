@@ -8,6 +8,8 @@ from tests.models.contract.rig import CHAT_FORMAT, GOOD, PNG, REQUEST, SCHEMA, o
 from tests.support.loopback import error, reply
 from tests.support.providers import HOSTED
 
+THINKS_LITTLE = ("openai", "anthropic", "gemini", "openrouter", "ollama")
+
 
 def effort_in(body):
     nested = body.get("reasoning") or body.get("output_config") or {}
@@ -27,7 +29,7 @@ class TestRequest:
         assert (call.text, call.images, call.schema) == ("Rules.\n次は?", [PNG], SCHEMA)
         assert list(call.schema["properties"]) == ["reason", "action"]
         assert caps_in(call.body) == {"max_completion_tokens" if provider == "openai" else "max_tokens": 4096}
-        assert effort_in(call.body) == ("low" if provider in (*HOSTED, "ollama") else None)
+        assert effort_in(call.body) == ("low" if provider in THINKS_LITTLE else None)
         assert not call.body.keys() & {"temperature", "seed", "n", "stop", "stream"}
         assert ("provider" in call.body) == (provider == "openrouter")
         (logged,) = rig.logged
