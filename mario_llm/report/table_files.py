@@ -44,7 +44,7 @@ _FIGURE_COLUMNS = (
 )
 
 
-def _all_tables(summary: Summary) -> list[Table]:
+def all_tables(summary: Summary) -> list[Table]:
     tables = [*overall_tables(summary), difference_table(summary), *stage_tables(summary)]
     return [table for table in tables if table.rows]
 
@@ -75,7 +75,7 @@ def to_markdown(summary: Summary, plots: Sequence[Path] = ()) -> str:
         "# Comparison",
         f"Episodes for each arm on each stage: {summary.episodes_each}. Seed: {summary.seed}.",
     ]
-    for table in _all_tables(summary):
+    for table in all_tables(summary):
         rows = [line(table.columns), "|---" * len(table.columns) + "|", *map(line, table.rows)]
         blocks += [f"## {_escaped(table.title)}", "\n".join(rows)]
     if summary.warnings:
