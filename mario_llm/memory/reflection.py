@@ -14,7 +14,7 @@ from mario_llm.memory import reflection_replies as replies
 from mario_llm.memory.records import Added, Draft, Record
 from mario_llm.memory.retrieval import DEFAULT_WEIGHTS, Weights, retrieve
 from mario_llm.memory.store import MemoryStore
-from mario_llm.models.caller import Answer, Caller
+from mario_llm.models.caller import Answer, Asks
 from mario_llm.models.types import Message, Request
 from mario_llm.store.journal import Entry, Journal
 
@@ -77,7 +77,7 @@ class Reflector:
     def __init__(
         self,
         store: MemoryStore,
-        caller: Caller,
+        caller: Asks,
         prompts: Prompts,
         journal: Journal,
         settings: ReflectionSettings,

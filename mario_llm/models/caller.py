@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel
 
@@ -73,6 +73,14 @@ class Answer[T]:
     problem: str = ""
 
 
+class Asks(Protocol):
+    """A `Caller`, or something in front of one."""
+
+    def ask[T](
+        self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T], /
+    ) -> Answer[T]: ...
+
+
 class Caller:
     """Asks a model on behalf of one run. A call whose id is in the run's log is never made again."""
 
@@ -120,6 +128,9 @@ class Caller:
                 self.usage.invalid_replies += 1
             request = self._with_complaint(request, reply, problem)
         return Answer(None, call_ids, problem)
+
+    def has_logged(self, call_id: str) -> bool:
+        return call_id in self._log
 
     def _read(self, reply: Reply, request: Request) -> dict[str, Any]:
         if reply.finish == "length":

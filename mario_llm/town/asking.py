@@ -43,32 +43,44 @@ class Asker:
     """An id ends in a digest of its request, so a logged reply never answers a prompt that has changed."""
 
     def __init__(self, caller: Caller, discarded: Journal) -> None:
-        self.caller = caller
+        self._caller = caller
         self._discarded = discarded
         self._failed_this_tick: dict[str, str] = {}
         self._in_a_row = 0
+        self._reason_to_stop = ""
         self._lock = threading.Lock()
 
     def begin_tick(self) -> None:
         self._failed_this_tick.clear()
 
-    def ask[T](self, name: CallName, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
+    def ask[T](self, name: str, request: Request, parse: Callable[[dict[str, Any]], T], /) -> Answer[T]:
         content = json_bytes([[message.parts for message in request.messages], request.schema])
         call_id = f"{name}/{hashlib.sha256(content).hexdigest()[:8]}"
         while call_id in self._discarded:
             call_id += "+"
-        answer = self.caller.ask(call_id, request, parse)
-        with self._lock:
-            self._in_a_row = self._in_a_row + 1 if answer.value is None else 0
-            if answer.value is None:
-                self._failed_this_tick[call_id] = answer.problem
-            if self._in_a_row >= MAX_FALLBACKS_IN_A_ROW:
-                self.discard_failures()
-                raise Garbled(
-                    f"The model gave no usable reply to {MAX_FALLBACKS_IN_A_ROW} requests in a row, each "
-                    f"asked twice. The last problem: {answer.problem}."
-                )
+        try:
+            answer = self._caller.ask(call_id, request, parse)
+        except Exception:
+            if self._reason_to_stop and self._caller.has_logged(call_id):
+                self._note(call_id, "its second ask was called off")
+            raise
+        self._note(call_id, answer.problem if answer.value is None else "")
+        if self._reason_to_stop:
+            raise Garbled(self._reason_to_stop)
         return answer
+
+    def _note(self, call_id: str, problem: str) -> None:
+        with self._lock:
+            self._in_a_row = self._in_a_row + 1 if problem else 0
+            if problem:
+                self._failed_this_tick[call_id] = problem
+            if self._in_a_row >= MAX_FALLBACKS_IN_A_ROW and not self._reason_to_stop:
+                self._reason_to_stop = (
+                    f"The model gave no usable reply to {MAX_FALLBACKS_IN_A_ROW} requests in a row, each "
+                    f"asked twice. The last problem: {problem}."
+                )
+            if self._reason_to_stop:
+                self.discard_failures()
 
     def discard_failures(self) -> None:
         """So that a resumed town asks anew, and does not read the same replies from its log."""

@@ -1,6 +1,7 @@
 """Copy a town, so that two futures can grow from one past."""
 
 import shutil
+import uuid
 from pathlib import Path
 
 from mario_llm.store.run import MEMORY_FILE, Run, create_run
@@ -10,14 +11,25 @@ from mario_llm.town.edits import EDITS
 from mario_llm.town.interview import INTERVIEW_CALLS, INTERVIEW_DISCARDED, INTERVIEWS
 
 # A file comes before those that are written ahead of it, so even a running town gives a whole copy.
-_JOURNALS = (TICKS, "calls", REFLECTIONS, DISCARDED, EDITS, INTERVIEWS, INTERVIEW_CALLS, INTERVIEW_DISCARDED)
+_JOURNALS = (
+    TICKS,
+    "calls",
+    REFLECTIONS,
+    DISCARDED,
+    EDITS,
+    "changes",
+    INTERVIEWS,
+    INTERVIEW_CALLS,
+    INTERVIEW_DISCARDED,
+)
 
 
 def fork(parent: Run, out: Path | None) -> Path:
     """It only reads the parent, and takes no lock on it."""
     town = as_it_stands(parent)
     inherited = {key: value for key, value in parent.manifest.items() if key != "created"}
-    manifest = inherited | {"forked_from": {"run": parent.path.resolve().name, "minute": town.now}}
+    origin = {"run": parent.path.resolve().name, "minute": town.now}
+    manifest = inherited | {"id": uuid.uuid4().hex, "forked_from": origin}
     result = parent.result()
     # While the parent runs, its index may be half written. The fork then builds its own.
     files = [MEMORY_FILE] * (result is not None) + [f"{journal}.jsonl" for journal in _JOURNALS]

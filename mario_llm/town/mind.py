@@ -134,8 +134,8 @@ class Mind:
             brief=self.settings.is_brief,
         )
 
-    def call_name(self, purpose: str) -> CallName:
-        return CallName(self.now, self.faculties.numbers[self.name], purpose)
+    def call_name(self, purpose: str) -> str:
+        return str(CallName(self.now, self.faculties.numbers[self.name], purpose))
 
     def fall_back(self, purpose: str, problem: str) -> None:
         self.fallbacks.append(Fallback(resident=self.name, call=purpose, problem=problem))

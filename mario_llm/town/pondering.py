@@ -60,10 +60,9 @@ def reflect(mind: Mind, journal: Journal) -> None:
         insight_kind="reflection",
         **(tuning if mind.settings.is_brief else {"max_characters": 5_000}),
     )
-    reflector = Reflector(faculties.store, faculties.asker.caller, faculties.prompts, journal, settings)
-    name = str(mind.call_name("reflect"))
+    reflector = Reflector(faculties.store, faculties.asker, faculties.prompts, journal, settings)
     reflection = reflector.think(
-        name,
+        mind.call_name("reflect"),
         subject=mind.identity(),
         now=mind.now / HOUR,
         language=language,

@@ -1,6 +1,7 @@
 """Check all of a new town's inputs and gather them, before any file is written or any call is made."""
 
 import os
+import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -31,6 +32,7 @@ class Setup:
     def create_run(self, out: Path | None) -> AbstractContextManager[RunWriter]:
         manifest = {
             "kind": KIND,
+            "id": uuid.uuid4().hex,
             "versions": {"mario-llm": version("mario-llm")},
             "settings": self.settings.model_dump(mode="json"),
             "scenario": self.scenario.model_dump(mode="json"),

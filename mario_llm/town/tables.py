@@ -72,10 +72,10 @@ class Table:
     def text(self, key: str, limit: int, default: str | None = None) -> str:
         return self._text(key, self._get(key, default), limit) if key in self or default is None else default
 
-    def name(self, key: str = "name") -> str:
-        name = self.text(key, MAX_NAME_CHARACTERS)
+    def name(self) -> str:
+        name = self.text("name", MAX_NAME_CHARACTERS)
         if ":" in name or not any(map(str.isalnum, name)):
-            self.refuse(key, f"{name!r} can't be a name. Use letters, and no colon.")
+            self.refuse("name", f"{name!r} can't be a name. Use letters, and no colon.")
         return name
 
     def texts(self, key: str, limit: int, most: int) -> list[str]:

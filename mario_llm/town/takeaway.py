@@ -92,7 +92,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
         return
     # The newer promise wins where two clash.
     others = [a for a in me.appointments if a.end <= appointment.start or appointment.end <= a.start]
-    me.appointments = tuple(sorted([*others, appointment], key=lambda a: a.start)[:_MOST_APPOINTMENTS])
+    me.appointments = tuple(sorted([*others[: _MOST_APPOINTMENTS - 1], appointment], key=lambda a: a.start))
     day_plan.keep(mind, appointment)
     when = f"{calendar.moment(appointment.start)}, at {appointment.place}"
     text = f"I agreed with {partner} on this: {appointment.activity}, {when}."

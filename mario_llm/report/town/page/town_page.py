@@ -6,7 +6,6 @@ from mario_llm.base.text import counted, dollars
 from mario_llm.report.pages.document import script_json, write_page
 from mario_llm.report.town.page.data import page_data
 from mario_llm.store.run import Run
-from mario_llm.town.edits import edits_by_minute
 from mario_llm.town.history import History
 from mario_llm.town.measures import CAVEAT, TownReport, measure
 
@@ -29,7 +28,7 @@ def write_town_page(run: Run) -> Path:
     outcome = (run.result() or {}).get("outcome")
     history = History.read(run)
     report = measure(run, history)
-    waiting = len(edits_by_minute(run, history.scenario).get(history.end, ()))
+    waiting = len(history.waiting_edits)
     return write_page(
         run.path,
         "town.html",
