@@ -86,6 +86,8 @@ def resume_town(run: RunWriter, changes: dict[str, Any], on_event: Listener) -> 
     town = as_it_stands(run)
     settings = TownSettings.checked(**TownSettings.of(run).model_dump() | changes)
     if "hours" in changes:
+        if (left := town.scenario.start + TownSettings.of(run).minutes - town.now) > 0:
+            on_event(Notice(f"The town had {left / HOUR:.3g} h left to run. --hours takes their place."))
         changes["hours"] = (town.now - town.scenario.start + settings.minutes) / HOUR
         settings = TownSettings.checked(**settings.model_dump() | changes)
     if town.now >= town.scenario.start + settings.minutes and (result := stored_result(run)):

@@ -102,7 +102,7 @@ def whisper(
 ) -> None:
     """Speak as a resident's inner voice, which they follow."""
     resident = mario_llm.town_whisper(run, name, text)
-    words = f"{resident} will act on it when the town goes on: {_further(run)}"
+    words = f"{resident} hears it when the town goes on: {_further(run)}"
     output.show({"run": run, "resident": resident, "text": text}, one_line(words))
 
 
@@ -170,7 +170,12 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
 
 
 def _further(run: object) -> str:
-    return f"{output.resume_command(run)} --hours 1"
+    """An unfinished town has hours left, which --hours would replace."""
+    from mario_llm.base.paths import as_path
+    from mario_llm.store.run import Run
+    from mario_llm.town.result import stored_result
+
+    return output.resume_command(run) + (" --hours 1" if stored_result(Run(as_path(str(run)))) else "")
 
 
 def _way_on(result: "TownResult") -> str:

@@ -13,18 +13,25 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 _MONTHS = "January February March April May June July August September October November December"
 _TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::00)?|h)? ?(?:([ap])\.? ?m\.?)?")
 _NAMED_TIME = re.compile(r"\b(?:\d{1,2}(?::\d\d)? ?[ap]\.?m|\d{1,2}:\d\d|noon)\b")
+_JAPANESE = re.compile(r"(午前|午後)?(\d{1,2})時(?:(半)|(\d{1,2})分)?")
 _NAMED = {"noon": 12 * HOUR, "midday": 12 * HOUR, "midnight": 0}
 
 
 def parse_time(written: object) -> int | None:
     """The minute of the day that `7am`, `7:00`, `07:00`, `7:30 PM` or `noon` names, or None."""
     text = " ".join(unicodedata.normalize("NFKC", str(written)[:40]).lower().split())
+    text = _JAPANESE.sub(_from_japanese, text)
     if not (match := _TIME.fullmatch(text)):
         return _NAMED.get(text)
     hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
     if minute >= HOUR or not (1 <= hour <= 12 if half else hour * HOUR + minute <= DAY):
         return None
     return ((hour % 12 + 12 * (half == "p") if half else hour) * HOUR + minute) % DAY
+
+
+def _from_japanese(time: re.Match[str]) -> str:
+    hour = int(time[2]) % 12 + 12 * (time[1] == "午後") if time[1] else int(time[2])
+    return f"{hour}:{30 if time[3] else int(time[4] or 0):02}"
 
 
 def times_in(text: str) -> list[int]:

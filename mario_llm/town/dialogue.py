@@ -5,7 +5,9 @@ from typing import Any
 
 from mario_llm.memory.records import Record, normalised
 from mario_llm.models.schemas import one_of
+from mario_llm.town.edits import INNER_VOICE
 from mario_llm.town.fields import YES_OR_NO, read_text, read_yes
+from mario_llm.town.mentions import named_in
 from mario_llm.town.mind import Mind
 from mario_llm.town.names import held_by
 from mario_llm.town.state import Line, Talk
@@ -77,13 +79,16 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
         source = record.data.get("source")
         if record.kind == "heard":
             return source != listener and not record.text.endswith(('?"', '？"'))
-        return record.kind in ("identity", "voice") or (record.kind == "observation" and source is None)
+        if record.kind == "voice":
+            return named_in(list(mind.scenario.person))(record.text) <= {mind.name, listener}
+        return record.kind == "identity" or (record.kind == "observation" and source is None)
 
     memories = []
     if task == "tell":
         memories = mind.recall(_WORTH_TELLING, most=1, wanted=is_news_to_them)
     elif task == "answer":
         memories = mind.recall(talk.lines[0].text, most=2, wanted=is_news_to_them)
+    memories = [text.removeprefix(INNER_VOICE) for text in memories]
     topic = {"topic": one_of(memories)} if task == "tell" and memories else {}
     return mind.ask(
         "brief_say",

@@ -12,6 +12,7 @@ from mario_llm.town.scenario_file import MAX_STATE_CHARACTERS, MAX_TEXT_CHARACTE
 from mario_llm.town.state import Memory, Thing, Town
 
 EDITS = "edits"
+INNER_VOICE = "My inner voice told me: "
 _MOST_VOICES = 3
 
 
@@ -56,7 +57,7 @@ def apply_edit(town: Town, edit: Edit) -> list[Memory]:
     me = town.residents[edit.resident]
     me.voices = (*me.voices, edit)[-_MOST_VOICES:]
     me.day, me.hours, me.steps = (), (), ()
-    return [Memory(owner=edit.resident, kind="voice", text=f"My inner voice told me: {edit.text}")]
+    return [Memory(owner=edit.resident, kind="voice", text=INNER_VOICE + edit.text)]
 
 
 def _log(run: RunWriter, edit: Edit) -> Edit:

@@ -56,9 +56,6 @@ class Fields:
     def question(self) -> Schema:
         return self._text(f"({_ASKING})(,? {_WORD}){{1,30}}\\?", 80)
 
-    def state(self) -> Schema:
-        return self._text(f"[a-z]{{2,14}}( {_WORD}){{0,2}}", 20)
-
     def prose(self, most_sentences: int, opening: str = "") -> Schema:
         """Given its first words, a small model goes on with them and doesn't copy its instructions."""
         rest = f"(,? {_WORD}){{0,36}}[.!?]"

@@ -22,7 +22,7 @@ def matches(written: str, choices: Collection[str]) -> list[str]:
     if written in choices:
         return [written]
     levels = _levels(written)
-    if exact := [choice for choice in choices if _levels(choice) == levels]:
+    if exact := [choice for choice in choices if _unspaced(_levels(choice)) == _unspaced(levels)]:
         return exact
     if by_level := [choice for choice in choices if _ends_in(_levels(choice), levels)]:
         return by_level
@@ -52,6 +52,10 @@ def held_by(text: str, choices: Iterable[str]) -> list[str]:
 
 def _levels(name: str) -> list[str]:
     return [spelling(level) for level in names_in(name.replace(":", ": ").replace("/", ": "))]
+
+
+def _unspaced(levels: list[str]) -> list[str]:
+    return [level.replace(" ", "") for level in levels]
 
 
 def _words(name: str) -> list[str]:

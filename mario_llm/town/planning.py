@@ -51,14 +51,20 @@ def _choose_next(mind: Mind, reason: str) -> None:
         minutes = read_number(reply, "minutes", _LENGTHS[0], _LENGTHS[-1]) or _USUAL_LENGTH
         return part(read_activity(reply, "activity"), read_choice(reply, "place", places), minutes)
 
+    # Reminded of its plans, a small model keeps to them whatever has happened.
+    recalls = not (reason and mind.settings.is_brief)
     chosen = mind.ask(
         "next",
-        {"activity": mind.fields.activity(), "place": one_of(places), "minutes": one_of(_LENGTHS)},
+        {
+            "activity": mind.fields.activity(is_future=bool(reason)),
+            "place": one_of(places),
+            "minutes": one_of(_LENGTHS),
+        },
         read,
         reason=reason,
         activity=me.activity,
         place=me.place,
         places=[mind.describe(place) for place in places],
-        memories=mind.recall(reason or f"What {mind.name} means to do today", most=5),
+        memories=mind.recall(reason or f"What {mind.name} means to do today", most=5) if recalls else [],
     ) or part("passing the time", places[0], _USUAL_LENGTH)
     me.hours, me.steps = (chosen, *after(me.hours, chosen.end)), ()

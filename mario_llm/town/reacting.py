@@ -24,7 +24,7 @@ def react(mind: Mind, sight: Sight) -> Intent:
     intents = {f"talk to {name}": Intent(talk_to=name) for name in sight.people}
     # A small model chooses nearly by chance, and would drop its plan at the sight of any neighbour.
     if sight.changes or not mind.settings.is_brief:
-        intents[_CHANGE] = Intent(reason_to_change=" ".join(seen))
+        intents[_CHANGE] = Intent(reason_to_change=" ".join(sight.changes or seen))
     intents[_GO_ON] = Intent()
     reason = {} if mind.settings.is_brief else {"reason": mind.fields.prose(1)}
     choice = mind.ask(

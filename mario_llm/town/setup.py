@@ -15,6 +15,7 @@ from mario_llm.base.text import is_english
 from mario_llm.models.providers import load_providers
 from mario_llm.models.specs import EMBEDDED, canonical_spec, is_tiny, runs_here
 from mario_llm.store.run import RunWriter, create_run
+from mario_llm.town.doubts import doubts
 from mario_llm.town.scenario import Scenario
 from mario_llm.town.scenario_file import read_scenario, scenario_path
 from mario_llm.town.settings import KIND, TownSettings
@@ -56,12 +57,16 @@ def make_setup(
     settings = TownSettings.checked(**defaults | given | {"model": model})
     if is_tiny(model) and not is_english(settings.language):
         on_event(Notice(f"So small a model writes poor {settings.language}, and may keep to English."))
+    for doubt in doubts(read, settings.minutes):
+        on_event(Notice(doubt))
     names = [name for name in Prompts.load().sources if not name.startswith("mario/")]
     return Setup(read, settings, chosen_sources(names, prompts, on_event))
 
 
-def _town_model(spec: str) -> str:
-    provider, _, name = (part.strip().lower() for part in str(spec).partition("/"))
+def _town_model(spec: object) -> str:
+    if not isinstance(spec, str):
+        raise UsageError('A town\'s `model` is a spec such as "local". Your own player only plays Mario.')
+    provider, _, name = (part.strip().lower() for part in spec.partition("/"))
     if provider in ("blind", "moves"):
         raise UsageError(f"A town needs a language model, and {provider}/ only presses Mario's buttons.")
-    return canonical_spec(f"{EMBEDDED}/{_EMBEDDED_MODEL}" if provider == EMBEDDED and not name else str(spec))
+    return canonical_spec(f"{EMBEDDED}/{_EMBEDDED_MODEL}" if provider == EMBEDDED and not name else spec)

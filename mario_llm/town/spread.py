@@ -154,7 +154,10 @@ class _Tracer:
         self._has_source.add(name)
         time = self._calendar.short(minute)
         knower = Knower(resident=name, minute=minute, time=time, how=how, through=through, evidence=evidence)
-        self._knowers.setdefault(name, knower)
+        earlier = self._knowers.get(name)
+        # Who walks in on it and is told in the same tick knows it from the telling.
+        if earlier is None or (earlier.minute, earlier.how, how) == (minute, "saw", "told"):
+            self._knowers[name] = knower
 
     def _claim(self, name: str, minute: int, where: str, text: str) -> None:
         if name not in self._has_source:

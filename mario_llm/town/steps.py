@@ -18,6 +18,9 @@ _LENGTHS = (5, 10, 15)
 _MOST_STEPS = 7
 _OFFERED_SPOTS = 24
 _MAX_STATE_CHARACTERS = 60
+_TEXT = {"type": "string"}
+_BRIEF_ENDINGS = {"unchanged": "", "back to normal": IDLE}
+"""Asked for a state in its own words, a small model writes the name of the spot."""
 
 
 def plan_steps(mind: Mind, hour: Part) -> None:
@@ -33,8 +36,8 @@ def plan_steps(mind: Mind, hour: Part) -> None:
         "minutes": None if is_brief else one_of(_LENGTHS),
         "spot": one_of(spots),
         "emoji": fields.emoji(),
-        "during": None if is_brief else fields.state(),
-        "after": fields.state() if asks_after else None,
+        "during": None if is_brief else _TEXT,
+        "after": (one_of(_BRIEF_ENDINGS) if is_brief else _TEXT) if asks_after else None,
     }
     steps = mind.ask(
         "steps",
@@ -94,7 +97,12 @@ def _read_steps(
                 room=room,
                 object=thing[0] if thing else None,
                 during=text_in(reply, f"during_{n}", _MAX_STATE_CHARACTERS) if thing else "",
-                after=text_in(reply, f"after_{n}", _MAX_STATE_CHARACTERS) if thing else "",
+                after=_read_ending(reply, f"after_{n}") if thing else "",
             )
         )
     return tuple(steps)
+
+
+def _read_ending(reply: dict[str, Any], field: str) -> str:
+    state = text_in(reply, field, _MAX_STATE_CHARACTERS)
+    return _BRIEF_ENDINGS.get(state.lower(), state)

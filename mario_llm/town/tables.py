@@ -1,6 +1,7 @@
 """Read typed values from the tables of a scenario file, and name the line of any that is wrong."""
 
 import datetime
+import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -13,6 +14,8 @@ from mario_llm.town import names
 from mario_llm.town.clock import DAY, on_tick, parse_time
 
 MAX_NAME_CHARACTERS = 60
+
+_HEADER = re.compile(r"\s*\[\[\s*([\w.]+)\s*\]\]")
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,16 @@ class Source:
 
     def sections(self, key: str) -> list["Source"]:
         """One for each `[[key]]` header."""
-        header = re.compile(rf"\s*\[\[\s*(\w+\.)?{key}\s*\]\]", re.IGNORECASE)
-        starts = [n for n in range(self.start, self.end) if header.match(self.lines[n])]
+        headers = [
+            (number, match[1].lower().split("."))
+            for number in range(self.start, self.end)
+            if (match := _HEADER.match(self.lines[number]))
+        ]
+        borders = [(number, path[-1]) for number, path in headers if key not in path[:-1]]
         return [
             Source(self.file, self.lines, start, end)
-            for start, end in zip(starts, [*starts[1:], self.end], strict=False)
+            for (start, name), (end, _) in itertools.pairwise([*borders, (self.end, "")])
+            if name == key
         ]
 
 

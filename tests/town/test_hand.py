@@ -96,6 +96,8 @@ def test_a_fork_never_changes_its_parent(town, tmp_path):
         (lambda run: mario_llm.town_set(run, "Inn", "hot"), "more than one object"),
         (lambda run: mario_llm.town_fork(run, out=run), "holds another run"),
         (lambda run: mario_llm.town_fork(run, out=run / "inner"), "lies inside"),
+        (lambda run: mario_llm.town_report(mario_llm.resume(run)), "not a TownResult. Pass its `.run`"),
+        (lambda run: mario_llm.town_run(model=print), "own player only plays Mario"),
         (lambda run: mario_llm.resume(run, hours=0), "--hours can't be 0"),
         (lambda run: mario_llm.resume(run, max_decisions=3), "not for a town"),
         (lambda run: mario_llm.town_report("tests/fixtures/run-format-1"), "is not a town"),

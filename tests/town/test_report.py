@@ -184,3 +184,26 @@ def test_the_commands_as_a_user_types_them(tmp_path):
     refused = run_command("town", "run", "--without", "sleep", cwd=tmp_path)
     assert refused.returncode == 2
     assert "'reflection', 'planning' or 'memory'" in refused.stderr
+
+
+def test_being_told_wins_over_seeing_in_the_same_tick(tmp_path):
+    with in_process(**gossip(Ada="Come to my party.") | {"steps": at_spot(step="planning the party")}):
+        run = run_hamlet(tmp_path, hours=0.25).run
+    knower = mario_llm.town_report(run).news[0].knowers[1]
+    assert (knower.resident, knower.minute, knower.how) == ("Bo Crane", 545, "told")
+
+
+def test_an_unfinished_town_is_not_cut_short_unawares(tmp_path):
+    def stop(event):
+        if isinstance(event, mario_llm.TownTicked):
+            raise KeyboardInterrupt
+
+    notices = []
+    with in_process():
+        with pytest.raises(mario_llm.Interrupted):
+            run_hamlet(tmp_path, hours=48, on_event=stop)
+        assert run_command("town", "whisper", "run", "Ada", "Hi", cwd=tmp_path).stdout.endswith(
+            "resume run\n"
+        )
+        mario_llm.resume(tmp_path / "run", hours=0.1, on_event=notices.append)
+    assert "had 47.9 h left" in notices[0].text

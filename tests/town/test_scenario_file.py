@@ -67,9 +67,13 @@ def test_a_mistake_is_refused_with_its_line(tmp_path, right, wrong, words):
         (HAMLET + '[[events]]\nat = "10am"\nobject = "oven"\nstate = "hot"', "event 1.*no object 'oven'"),
         (HAMLET + '[[events]]\nat = "10am"\nobject = "stove"\nwhisper = "Hi"', "either object and state"),
         (HAMLET.replace('"Hut"', "“Hut”"), "not valid TOML.*line 16.*straight quotes"),
+        (
+            HAMLET.replace('at = "noon"', "") + '[[events]]\nat = "9am"',
+            r"line 38 \(news 'party'\): at is missing",
+        ),
         ("a = " + "[" * 5000, "not valid TOML"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_other_mistakes(tmp_path, text, words):
     with pytest.raises(UsageError, match=words):
@@ -130,3 +134,26 @@ def test_the_events_that_the_cafe_suggests_work(tmp_path):
     fire, whisper = read(tmp_path, f"{head}[[events]]{re.sub('(?m)^# ?', '', events)}").events
     assert (fire.minute, fire.object, fire.text) == (540, "Corner Cafe: front room: stove", "burning")
     assert (whisper.minute, whisper.resident) == (570, "Theo")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (HAMLET, None),
+        (HAMLET.replace('name = "party"', 'name = "big_news"'), "which its text lacks"),
+        (HAMLET.replace("mends nets", "hates a party"), "known to Bo Crane from the start"),
+        (HAMLET.replace('known_by = "Ada"', "").replace("She plans a party.", ""), "known to nobody"),
+        (HAMLET.replace('"10pm"', '"11am"'), "closed at that time"),
+        (HAMLET + '[[events]]\nat = "9:30pm"\nobject = "stove"\nstate = "hot"', "21:30 comes after the end"),
+    ],
+    ids=range(6),
+)
+def test_what_would_spoil_the_report_gets_a_warning(tmp_path, text, words):
+    notices = []
+    mario_llm.town_run(write_scenario(tmp_path, text), dry_run=True, on_event=notices.append)
+    assert [words in notice.text for notice in notices] == [True] * bool(words)
+
+
+def test_a_name_matches_with_or_without_its_space(tmp_path):
+    text = HAMLET.replace("Ada Fox", "佐藤 太郎").replace('"Ada"', '"佐藤太郎"')
+    assert read(tmp_path, text).news[0].known_by == ("佐藤 太郎",)

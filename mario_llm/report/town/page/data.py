@@ -36,7 +36,7 @@ class _PageData:
             "start": scenario.start,
             "last": self._last,
             "tick": TICK,
-            "days": [scenario.calendar.day(minute) for minute in range(0, self._last + 3 * DAY, DAY)],
+            "days": [scenario.calendar.day(minute) for minute in range(0, self._last + 9 * DAY, DAY)],
             "without": report.without,
             "map": {
                 "width": self._map.width,

@@ -42,7 +42,7 @@ function dayOf(minute) {
 }
 
 function shortTime(minute) {
-  return `${dayOf(minute).slice(0, 3)} ${timeOfDay(minute)}`;
+  return `${town.days[Math.floor(minute / DAY)]?.slice(0, 3) ?? dayOf(minute)} ${timeOfDay(minute)}`;
 }
 
 // With a `room`, or on a walk to the `place`.
