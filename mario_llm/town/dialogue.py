@@ -16,6 +16,7 @@ _MOST_LINES = 7
 _LINES_A_TICK = 2
 _TASKS = ("tell", "ask", "answer", "tell", "part")
 _WORTH_TELLING = "News, events and plans worth telling"
+_TOLD = " told me: "
 
 
 def converse(talk: Talk, minds: Sequence[Mind]) -> Talk:
@@ -33,7 +34,7 @@ def transcript(talk: Talk) -> list[dict[str, str]]:
 
 
 def _heard(line: Line) -> str:
-    return f'{line.speaker} told me: "{line.text}"'
+    return f'{line.speaker}{_TOLD}"{line.text}"'
 
 
 def _speak(talk: Talk, speaker: Mind, listener: Mind) -> Talk:
@@ -90,9 +91,12 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
         memories = mind.recall(talk.lines[0].text, most=2, wanted=is_news_to_them)
     memories = [text.removeprefix(INNER_VOICE) for text in memories]
     topic = {"topic": one_of(memories)} if task == "tell" and memories else {}
+    # Without these first words, it passes a neighbour's news off as its own.
+    source = memories[0].partition(_TOLD)[0] if topic else ""
+    opening = f"{source} told me that" if source in mind.scenario.person else ""
     return mind.ask(
         "brief_say",
-        topic | {"say": mind.fields.question() if task == "ask" else mind.fields.prose(2)},
+        topic | {"say": mind.fields.question() if task == "ask" else mind.fields.prose(2, opening)},
         lambda reply: (read_text(reply, "say").removeprefix(f"{mind.name}: "), task == _TASKS[-1]),
         listener=listener,
         task=task,

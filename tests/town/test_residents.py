@@ -179,6 +179,21 @@ def test_the_brief_prompts_carry_news_too(tmp_path):
     assert (news.knowers[1].resident, news.attendance.accepted) == ("Bo Crane", ("Bo Crane",))
 
 
+def test_a_small_model_must_say_whose_news_it_passes_on(tmp_path):
+    def tell(prompt, draft):
+        return draft | {"say": draft.get("topic", draft["say"])}
+
+    with in_process(talkative=1, day=stays, steps=at_spot(), say=tell):
+        run = run_hamlet(
+            tmp_path, HAMLET.replace('home = "Tower"', 'home = "Inn"'), prompt_style="brief", hours=3
+        ).run
+    tellings = [call for call in calls_of(run) if "'topic'" in call.prompt]
+    hearsay = [call for call in tellings if " told me: " in call.prompt.split("'topic'")[1]]
+    assert 0 < len(hearsay) < len(tellings)
+    for call in tellings:
+        assert (" told me that " in call.prompt) == (call in hearsay)
+
+
 def test_a_model_that_writes_far_too_much_is_cut_short(tmp_path):
     class Rambler(Townsfolk):
         def answer(self, prompt, schema):
