@@ -19,8 +19,8 @@ YES_OR_NO = one_of(("yes", "no"))
 
 _WORD = "[A-Za-z0-9é'$:-]{1,18}"
 _ASKING = "What|What's|Who|How|Why|When|Where|Which|Will|Can|Do|Is|Are"
-_WILL_DO = "I will be "
-_OPENING = re.compile(f"^(?:I am |{_WILL_DO})")
+_DOING, _WILL_DO = "I am busy ", "I will be "
+_OPENING = re.compile(rf"^(?:{_DOING}(?:with )?(?=[a-z]+ing\b)|I am |{_WILL_DO})")
 _MAX_EMOJI_CHARACTERS = 11
 # A very small model can't write emoji, but it can choose a word.
 _EMOJI = {
@@ -49,9 +49,9 @@ class Fields:
     brief: bool
     language: str
 
-    def activity(self) -> Schema:
+    def activity(self, is_future: bool = False) -> Schema:
         """Its first words bring a small model to a verb in -ing, and are dropped again."""
-        return self._text(f"{_WILL_DO}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
+        return self._text(f"{_WILL_DO if is_future else _DOING}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
 
     def question(self) -> Schema:
         return self._text(f"({_ASKING})(,? {_WORD}){{1,30}}\\?", 80)

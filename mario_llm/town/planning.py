@@ -56,7 +56,7 @@ def _choose_next(mind: Mind, reason: str) -> None:
     chosen = mind.ask(
         "next",
         {
-            "activity": mind.fields.activity(),
+            "activity": mind.fields.activity(is_future=bool(reason)),
             "place": one_of(places),
             "minutes": one_of(_LENGTHS),
         },

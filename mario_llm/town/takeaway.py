@@ -76,7 +76,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
     appointment = mind.ask(
         "appointment",
         {
-            "activity": mind.fields.activity(),
+            "activity": mind.fields.activity(is_future=True),
             "place": one_of(places),
             "day": one_of(days),
             "time": one_of(_times(mind, talk)),
