@@ -34,5 +34,7 @@ class CompareResult(Summary, Displayable):
             "files": [str(path) for path in self.files],
         }
 
-    def _repr_markdown_(self) -> str:
+    def __str__(self) -> str:
         return to_markdown(self)
+
+    _repr_markdown_ = __str__

@@ -25,6 +25,7 @@ def test_own_players_are_compared_as_such_and_share_no_state(command):
     assert {test.question for test in result.differences} == {"blind", "control"}
     played = [[(step.action.word, step.frames) for step in steps] for steps in all_moves(result).values()]
     assert played[:6] == [[(word, n) for n in (1, 2, 3)] for word in ["right"] * 3 + ["left"] * 3]
+    assert str(result) == (result.run / "results.md").read_text(encoding="utf-8")
 
     code, _, said = command("resume", result.run, "--episodes", 4)
     assert code == 2 and "needs your own player to go on: own/Walker" in said
