@@ -10,6 +10,7 @@ from mario_llm.base.text import one_line
 from mario_llm.bench.layout import Slot
 from mario_llm.game.result import AttemptResult, PlayResult, stored_result
 from mario_llm.game.runner import is_finished
+from mario_llm.game.settings import scoring_of
 from mario_llm.game.steps import Step, read_steps
 from mario_llm.models.caller import Usage, logged_usage
 from mario_llm.store.run import Run
@@ -83,6 +84,11 @@ def read_episode(root: Path, slot: Slot, failure: str = "") -> EpisodeSummary:
             run = Run(path)
             result, steps = stored_result(run), read_steps(run)
             usage = logged_usage(run) if result is None else _usage(result)
+            if (scoring := scoring_of(run)) != slot.scoring:
+                result, failure = (
+                    None,
+                    f"scoring version {scoring}, in a comparison of version {slot.scoring}",
+                )
     except UsageError as error:
         result, failure = None, str(error)
     final = result if result is not None and is_finished(result, slot.settings) else None

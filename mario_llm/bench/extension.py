@@ -35,6 +35,7 @@ def draft_extension(
         settings=grid,
         arms=tuple(_changed(arm, arm_changes) if arm.settings.uses_model else arm for arm in stored.arms),
         shared=shared | arm_changes,
+        scoring=stored.scoring,
     )
     waiting = [arm for arm in unfinished_arms(run, comparison) if arm.is_remote]
     needed = {arm.settings.base_url for arm in waiting}

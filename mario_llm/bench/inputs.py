@@ -68,7 +68,8 @@ def prepare_episode(root: Path, slot: Slot, inputs: Inputs) -> Path:
         scratch = path.with_name(f".{path.name}.part")
         for leftover in (scratch, path):
             shutil.rmtree(leftover, ignore_errors=True)
-        with Plan(slot.settings, inputs.prompts, inputs.examples, inputs.moves).create_run(scratch):
+        plan = Plan(slot.settings, inputs.prompts, inputs.examples, inputs.moves, slot.scoring)
+        with plan.create_run(scratch):
             if inputs.memory is not None:
                 shutil.copyfile(inputs.memory, scratch / MEMORY_FILE)
         scratch.rename(path)

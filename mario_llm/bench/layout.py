@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from mario_llm.base.errors import UsageError, bad_flag, first_problem
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
-from mario_llm.game.settings import NO_MODEL_PREFIXES, PlaySettings, require_known_scoring
+from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings, scoring_of
 from mario_llm.game.stages import parse_stage
 from mario_llm.models.specs import runs_here
 from mario_llm.store.run import MEMORY_FILE, Run
@@ -112,6 +112,7 @@ class Slot:
     stage: str
     number: int
     settings: PlaySettings
+    scoring: int
 
     @property
     def directory(self) -> str:
@@ -125,14 +126,16 @@ class Comparison(_Record):
     arms: tuple[Arm, ...] = Field(min_length=1, max_length=MAX_ARMS)
     shared: dict[str, Any] = {}
     """The arm settings given for all arms, which a model added later gets too."""
+    scoring: int = SCORING_VERSION
+    """That of every episode, however late it is added."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
         if run.manifest.get("kind") != KIND:
             raise UsageError(f"{run.path} is not a run of `compare`.")
-        require_known_scoring(run)
+        fields = {name: run.manifest.get(name) for name in cls.model_fields} | {"scoring": scoring_of(run)}
         try:
-            return cls.model_validate({name: run.manifest.get(name) for name in cls.model_fields})
+            return cls.model_validate(fields)
         except ValidationError as error:
             field, problem = first_problem(error)
             raise UsageError(f"run.json in {run.path} is damaged at {field}: {problem}.") from error
@@ -149,5 +152,5 @@ class Comparison(_Record):
                     "video": grid.video,
                 } | ({"max_decisions": grid.max_decisions} if grid.max_decisions else {})
                 for arm in self.arms[turn:] + self.arms[:turn]:
-                    yield Slot(arm, stage, number, arm.settings.model_copy(update=own))
+                    yield Slot(arm, stage, number, arm.settings.model_copy(update=own), self.scoring)
                 turn = (turn + 1) % len(self.arms)

@@ -19,7 +19,7 @@ from mario_llm.bench.wishes import ArmWish, Wishes
 from mario_llm.game.examples import pick_examples
 from mario_llm.game.plan import canonical_player, make_plan, package_versions
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings
+from mario_llm.game.settings import NO_MODEL_PREFIXES, PlaySettings
 from mario_llm.memory.store import MemoryStore
 from mario_llm.models.endpoint import find_endpoint
 from mario_llm.models.providers import load_providers
@@ -41,12 +41,7 @@ class Draft:
     @contextmanager
     def create_run(self, out: Path | None) -> Iterator[RunWriter]:
         """A `UsageError` from the block removes the directory, so raise none once anything is paid for."""
-        manifest = {
-            "kind": KIND,
-            "id": uuid.uuid4().hex,
-            "scoring": SCORING_VERSION,
-            "versions": package_versions(),
-        }
+        manifest = {"kind": KIND, "id": uuid.uuid4().hex, "versions": package_versions()}
         with create_run(out, KIND, manifest | self.comparison.model_dump(mode="json"), {}) as run:
             self.save(run)
             yield run

@@ -11,6 +11,7 @@ from mario_llm.bench.figures import Figures, Measure, figures_of, learning_curve
 from mario_llm.bench.layout import CONTENDERS, Arm, Comparison, Role
 from mario_llm.bench.statistics import MIN_EPISODES, Interval, Mean, episodes_needed
 from mario_llm.bench.verdicts import Difference, find_differences, rival_pairs, standing_of
+from mario_llm.game.settings import SCORING_VERSION
 from mario_llm.store.run import Run
 
 FAILURES_JOURNAL = "failures"
@@ -147,6 +148,11 @@ def grid_warnings(comparison: Comparison) -> Iterator[str]:
         if grid.episodes >= MIN_EPISODES:
             cause = "any difference between so many arms"
         yield f"The grid is too small to show {cause}. Use --episodes {needed} or more."
+    if comparison.scoring < SCORING_VERSION:
+        yield (
+            f"All episodes follow scoring version {comparison.scoring}, with which this comparison began. "
+            f"Don't compare its scores with those of new runs, which follow version {SCORING_VERSION}."
+        )
     if measure == "x":
         yield "The length of these stages is unknown, so scores are in pixels (x), not percent."
     elif unknown := [stage for stage in grid.stages if stage not in judged]:

@@ -81,7 +81,7 @@ class Display:
                 self.say(learned(event), "cyan")
             case Frame():
                 self._screen = event.screen
-                self._speed.wait_for_next_frame()
+                self._speed.wait_for_next_frame(event.frames_per_second)
 
     def _show_working(self, working: Working) -> None:
         before, self._working = self._working, working if working.done < working.total else None

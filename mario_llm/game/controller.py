@@ -7,6 +7,7 @@ from mario_llm.base.seeds import derive_random
 from mario_llm.game.actions import Action, Move
 from mario_llm.game.emulator import Game
 from mario_llm.game.protocols import STUCK_FRAMES
+from mario_llm.game.settings import SCORING_VERSION
 
 # Longer than any fall, but Mario can bounce on enemies or hang on a vine.
 _MAX_JUMP_FRAMES = 150
@@ -16,8 +17,12 @@ def held(move: Move) -> Iterator[Action]:
     return itertools.repeat(move.action, move.frames)
 
 
-def precise(game: Game, move: Move, stop_at: int | None = None) -> Iterator[Action]:
+def precise(
+    game: Game, move: Move, stop_at: int | None = None, scoring: int = SCORING_VERSION
+) -> Iterator[Action]:
     """A jump runs to its landing. Any other move ends early when x reaches `stop_at`."""
+    if move.action.jumps and game.on_spring and scoring >= 2:
+        return itertools.islice(_spring_jump(game, move), _MAX_JUMP_FRAMES)
     if move.action.jumps:
         return _whole_jump(game, move)
     return itertools.takewhile(lambda _: stop_at is None or game.x < stop_at, held(move))
@@ -37,6 +42,20 @@ def _whole_jump(game: Game, move: Move) -> Iterator[Action]:
         if not in_air and (left_ground or frame >= move.frames):
             return
         left_ground, was_on_spring = left_ground or in_air, game.on_spring
+
+
+def _spring_jump(game: Game, move: Move) -> Iterator[Action]:
+    # The spring heeds only a fresh press of A, and only from its second phase.
+    while game.spring_phase == 1:
+        yield move.action.without_jump
+    left_ground = False
+    for frame in itertools.count(1):
+        # A stays down until the throw, since sticky buttons could swallow a short press.
+        yield move.action if frame <= move.frames or game.on_spring else move.action.without_jump
+        in_air = game.footing == "air"
+        if left_ground and (game.on_spring or not in_air):
+            return
+        left_ground = left_ground or in_air
 
 
 def sticky(game: Game, actions: Iterator[Action], chance: float, seed: int) -> Iterator[Action]:

@@ -14,7 +14,9 @@ from mario_llm.game.actions import Action
 from mario_llm.game.odometer import Odometer
 from mario_llm.game.stages import Stage
 
-FRAMES_PER_SECOND = 60
+FRAMES_PER_SECOND = 50
+"""Of the first game, whose ROM is the European one. `frame_rate` knows both games."""
+_LOST_FRAMES_PER_SECOND = 60
 EARLIER_FRAME_GAP = 4
 
 type Screen = NDArray[np.uint8]
@@ -33,6 +35,10 @@ _SWIMMING = 0x704
 _SPRING = 0x70E
 _AREA_TYPE, _AREA_NUMBER = 0x74E, 0x74F
 _FLOOR_Y = 0x100 + 176
+
+
+def frame_rate(stage: Stage) -> int:
+    return _LOST_FRAMES_PER_SECOND if stage.lost else FRAMES_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -126,8 +132,13 @@ class Game:
         return "water" if self._ram[_SWIMMING] else "air" if self._ram[_AIRBORNE] else "ground"
 
     @property
+    def spring_phase(self) -> int:
+        """From 1, as Mario lands on a spring, to 4, as it throws him. Otherwise 0."""
+        return self._ram[_SPRING]
+
+    @property
     def on_spring(self) -> bool:
-        return self._ram[_SPRING] != 0
+        return self.spring_phase != 0
 
     def position(self) -> Position:
         ram = self._ram

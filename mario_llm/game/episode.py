@@ -9,7 +9,7 @@ from mario_llm.game.learning.learner import Learner, Recollection
 from mario_llm.game.players import Decision, Moment, Player, Turn
 from mario_llm.game.protocols import MAX_INVALID_IN_A_ROW, PROTOCOLS
 from mario_llm.game.rewinds import Checkpoints
-from mario_llm.game.settings import PlaySettings
+from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Ending, Step
 
 _TRAIL_STEPS = 8
@@ -29,8 +29,10 @@ class Episodes:
         player: Player,
         learner: Learner | None = None,
         after_frame: Callable[[Game], None] | None = None,
+        scoring: int = SCORING_VERSION,
     ) -> None:
         self._settings = settings
+        self._scoring = scoring
         self._game = game
         self._player = player
         self._learner = learner
@@ -78,7 +80,9 @@ class Episodes:
         game, move = self._game, decision.move
         before = game.position()
         whole_jumps = self._whole_jumps and not decision.invalid
-        actions = controller.precise(game, move, stop_at) if whole_jumps else controller.held(move)
+        actions = (
+            controller.precise(game, move, stop_at, self._scoring) if whole_jumps else controller.held(move)
+        )
         if self._settings.sticky and not self._presses_exactly:
             seed = derive_seed(self._settings.seed, "sticky", attempt)
             actions = controller.sticky(game, actions, self._settings.sticky, seed)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mario_llm.base.events import Event
-from mario_llm.game.emulator import Screen
+from mario_llm.game.emulator import FRAMES_PER_SECOND, Screen
 
 
 @dataclass(frozen=True)
@@ -49,3 +49,4 @@ class Frame(Event):
     """One frame of the game, 240 rows of 256 RGB pixels. Sent only with `watch`."""
 
     screen: Screen
+    frames_per_second: int = FRAMES_PER_SECOND

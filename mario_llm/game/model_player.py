@@ -8,12 +8,12 @@ from mario_llm.base.prompts import Prompts
 from mario_llm.base.seeds import derive_random
 from mario_llm.game import replies, wording
 from mario_llm.game.actions import Action, Move
-from mario_llm.game.emulator import Screen
+from mario_llm.game.emulator import Screen, frame_rate
 from mario_llm.game.examples import Example
 from mario_llm.game.frames import blank_like, to_png
 from mario_llm.game.jump_table import describe_jumps
 from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions, least_explored
-from mario_llm.game.protocols import HISTORY_MOVES, INVALID_HOLD, MAX_HOLD, PROTOCOLS
+from mario_llm.game.protocols import HISTORY_MOVES, INVALID_HOLD, MAX_HOLD, PROTOCOLS, STUCK_FRAMES
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled
 from mario_llm.models.caller import Caller
@@ -103,6 +103,8 @@ class ModelPlayer:
             game=stage.game,
             language=language,
             max_hold=MAX_HOLD,
+            frames_per_second=frame_rate(stage),
+            stuck_seconds=STUCK_FRAMES // frame_rate(stage),
             jump_table=describe_jumps(stage.lost),
         )
 

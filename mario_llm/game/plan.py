@@ -33,13 +33,14 @@ class Plan:
     prompts: dict[str, str]
     examples: list[Example]
     moves: list[Move]
+    scoring: int = SCORING_VERSION
 
     def create_run(self, out: Path | None) -> AbstractContextManager[RunWriter]:
         settings = self.settings
         manifest = {
             "kind": "play",
             "id": uuid.uuid4().hex,
-            "scoring": SCORING_VERSION,
+            "scoring": self.scoring,
             "versions": package_versions(),
             "settings": settings.model_dump(),
             "senses": self._senses(),

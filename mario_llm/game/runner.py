@@ -11,7 +11,7 @@ from mario_llm.base.prompts import Prompts
 from mario_llm.base.text import counted
 from mario_llm.game.actions import Action, Move
 from mario_llm.game.blind import BlindPlayer
-from mario_llm.game.emulator import Game
+from mario_llm.game.emulator import Game, frame_rate
 from mario_llm.game.episode import DecisionLimit, Episodes
 from mario_llm.game.events import Frame, Moved, Started
 from mario_llm.game.examples import stored_examples
@@ -25,7 +25,7 @@ from mario_llm.game.players import Player
 from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.replay import diverged
 from mario_llm.game.result import PlayResult, Stop, store_result, summarise
-from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.settings import PlaySettings, labels, scoring_of
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Step, read_steps
 from mario_llm.memory.embedding import Embedder, SentenceEmbedder
@@ -117,7 +117,8 @@ class Runner:
             if self._replaying:
                 on_event(Notice(f"Replaying {counted(self._logged_steps, 'logged decision')}, with no call."))
             limit = settings.max_decisions and max(settings.max_decisions, self._logged_steps)
-            episodes = Episodes(settings, game, player, learner, self._show if self._audience.watch else None)
+            show = self._show if self._audience.watch else None
+            episodes = Episodes(settings, game, player, learner, show, scoring_of(self._run))
             for step in episodes.steps(limit):
                 self._record(step)
                 if self._audience.after_step:
@@ -156,7 +157,7 @@ class Runner:
 
     def _show(self, game: Game) -> None:
         if not self._replaying:
-            self._audience.on_event(Frame(game.screen()))
+            self._audience.on_event(Frame(game.screen(), frame_rate(game.stage)))
 
     def _sees_earlier_frames(self) -> bool:
         return "earlier frame" in self._run.manifest["senses"]

@@ -11,7 +11,7 @@ from mario_llm.models.settings import CallSettings
 from mario_llm.models.specs import public_spec
 from mario_llm.store.run import Run
 
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 """Rises with any change to the protocols, progress or outcomes that makes scores incomparable."""
 OWN_PREFIX = "own/"
 NO_MODEL_PREFIXES = ("blind/", "moves/", OWN_PREFIX)
@@ -38,7 +38,7 @@ class PlaySettings(CallSettings):
     @classmethod
     def of(cls, run: Run) -> Self:
         require_play(run)
-        require_known_scoring(run)
+        scoring_of(run)
         return super().of(run)
 
     @property
@@ -92,12 +92,17 @@ def require_play(run: Run) -> None:
         raise UsageError(f"{run.path} is not a run of `play`.")
 
 
-def require_known_scoring(run: Run) -> None:
-    if run.manifest.get("scoring", 0) > SCORING_VERSION:
+def scoring_of(run: Run) -> int:
+    """The version that the run began with, and keeps. One that this release lacks is refused."""
+    scoring = run.manifest.get("scoring", 1)
+    if not isinstance(scoring, int):
+        raise UsageError(f"run.json in {run.path} is damaged at scoring: it must be a whole number.")
+    if scoring > SCORING_VERSION:
         raise UsageError(
-            f"{run.path} is scored by version {run.manifest['scoring']}, newer than this release's "
+            f"{run.path} is scored by version {scoring}, newer than this release's "
             f"{SCORING_VERSION}. Upgrade mario-llm."
         )
+    return scoring
 
 
 def labels(run: Run) -> tuple[str, ...]:

@@ -38,6 +38,22 @@ def test_a_format_1_comparison_is_read_and_extended(tmp_path):
     assert (result.episodes[0].calls, len(server.calls)) == (2, 1)
 
 
+def test_a_comparison_keeps_its_scoring_version_for_new_episodes_and_arms(tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "c")
+    with Loopback(by_picture) as server:
+        result = mario_llm.resume(run, episodes=2, model="vllm/new", base_url=server.base_url("vllm"))
+    assert [Run(path.parent).manifest["scoring"] for path in run.rglob("run.json")] == [1] * 11
+    assert all("runs at 60 frames a second" in call.text for call in server.calls)
+    assert any("scoring version 1" in warning for warning in result.warnings)
+
+
+def test_an_episode_of_another_scoring_version_is_not_scored(tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "c")
+    manifest = run / "episodes/01-vllm-m/1-1/1/run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"scoring": 2}), encoding="utf-8")
+    assert summarise(Run(run)).episodes[0].missing == "scoring version 2, in a comparison of version 1"
+
+
 @pytest.mark.parametrize(
     ("old", "new"), [('"01-vllm-m"', '"../m"'), ('"memory": null', '"memory": "../m.db"')]
 )

@@ -38,6 +38,16 @@ def test_precise_shows_two_frames_and_plays_whole_jumps(tmp_path):
     assert list(second.schema["properties"]) == ["explanation", "reason", "action", "frames"]
 
 
+@pytest.mark.parametrize(("stage", "rate", "seconds"), [("2-1", 50, 12), ("lost:1-1", 60, 10)])
+def test_the_rules_and_the_watcher_get_each_games_own_rate(stage, rate, seconds, tmp_path):
+    events = []
+    with Loopback(in_turn(move())) as server:
+        play_with(server, tmp_path, stage, max_decisions=1, watch=True, on_event=events.append)
+    assert f"runs at {rate} frames a second" in server.calls[0].text
+    assert f"ends after {seconds} seconds" in server.calls[0].text
+    assert {event.frames_per_second for event in events if isinstance(event, mario_llm.Frame)} == {rate}
+
+
 def test_classic_shows_the_very_screen_every_11_frames_and_gives_no_help(tmp_path):
     with Loopback(in_turn({"explanation": "", "reason": "", "action": 5})) as server:
         play_with(server, tmp_path, protocol="classic", max_decisions=8)

@@ -24,7 +24,7 @@ def expect_step(page, number):
 def video_frame(page):
     expect(page.locator("video")).to_have_js_property("readyState", 4)
     expect(page.locator("video")).to_have_js_property("seeking", False)
-    return int(page.evaluate("document.querySelector('video').currentTime") * 60)
+    return int(page.evaluate("document.querySelector('video').currentTime") * 50)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from mario_llm.game.actions import Action
 from mario_llm.game.emulator import Game
-from mario_llm.game.settings import PlaySettings
+from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Step
 from mario_llm.store.run import Run, create_run
 
@@ -12,9 +12,9 @@ def move(action, frames, **fields):
     return {"action": Action(action), "frames": frames, **fields}
 
 
-def record(folder, moves, taught=(), outcome=None, **settings):
+def record(folder, moves, taught=(), outcome=None, scoring=SCORING_VERSION, **settings):
     settings = PlaySettings(**{"stage": "1-1", "model": "openai/gpt-test", **settings})
-    manifest = {"kind": "play", "scoring": 1, "settings": settings.model_dump()}
+    manifest = {"kind": "play", "scoring": scoring, "settings": settings.model_dump()}
     with create_run(folder, "test", manifest, {}) as run, Game(settings.parsed_stage) as game:
         snapshots, attempt = [game.start], 1
         for number, fields in enumerate(moves, 1):

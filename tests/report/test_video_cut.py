@@ -48,8 +48,8 @@ def lesson(after, text="Jump right just before the Goomba."):
         (rewound_run("cleared"), True, [1, 2, 3], ""),
         (rewound_run(None), None, [1, 2, 3], ""),
         (rewound_run(None), False, [1, 3], "furthest path of a run with 1 rewind"),
-        (attempts(3, frames=3500), None, [1, 2, 3], ""),
-        (attempts(3, frames=3700), None, [2], "best of 3 attempts"),
+        (attempts(3, frames=2900), None, [1, 2, 3], ""),
+        (attempts(3, frames=3100), None, [2], "best of 3 attempts"),
         (attempts(1, frames=20), False, [1], ""),
         ([], None, [], ""),
     ],
@@ -79,9 +79,14 @@ def test_lessons_and_deaths_are_brief_only_when_there_are_very_many():
         return cut_run(attempts(count, 10), [lesson(n + 1) for n in range(count)], deaths=True).shots[0]
 
     few, many = first_shot(3), first_shot(300)
-    assert few.lessons[0][1] >= 120
+    assert few.lessons[0][1] >= 100
     assert 30 <= many.lessons[0][1] <= 60
     assert many.aftermath < few.aftermath
+
+
+def test_a_lesson_is_held_for_the_same_time_in_both_games():
+    cuts = [cut_run(attempts(1, 10), [lesson(1, "x" * 30)], deaths=True, rate=rate) for rate in (50, 60)]
+    assert [cut.shots[0].lessons[0][1] / cut.rate for cut in cuts] == [2, 2]
 
 
 def test_a_correction_before_the_first_move_is_not_lost():

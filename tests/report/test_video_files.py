@@ -13,6 +13,7 @@ from mario_llm.game.actions import Action
 from mario_llm.game.emulator import Game
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Recalled, Taught, read_steps, read_taught
+from mario_llm.report.pages.video_track import video_track
 from mario_llm.report.video import theme
 from mario_llm.report.video.cut import cut_run
 from mario_llm.report.video.render import render_race, render_video
@@ -113,7 +114,7 @@ def test_the_file_is_what_a_browser_needs(rendered, cut):
         assert (codec.name, codec.pix_fmt, codec.width, codec.height) == ("h264", "yuv420p", 1280, 720)
         bt709 = limited_range = 1
         assert (codec.colorspace, codec.color_primaries, codec.color_range) == (bt709, bt709, limited_range)
-        assert (stream.average_rate, stream.frames) == (60, cut.frames)
+        assert (stream.average_rate, stream.frames) == (50, cut.frames)
         assert sum(packet.is_keyframe for packet in container.demux(stream)) > 1
     data = path.read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")
@@ -182,20 +183,44 @@ def test_a_gif_has_exact_pixels_and_runs_in_real_time(tmp_path):
         assert (gif.size, gif.info["loop"]) == ((852, 480), 0)
         shown = np.asarray(next(islice(ImageSequence.Iterator(gif), 19, None)).convert("RGB"))
         milliseconds = sum(frame.info["duration"] for frame in ImageSequence.Iterator(gif))
-    assert milliseconds == cut_run(read_steps(run), []).frames * 1000 / 60
+    assert milliseconds == cut_run(read_steps(run), []).frames * 1000 / 50
     assert np.mean(shown[:, :512] == enlarged(screen_after((Action.RUN_RIGHT, 58)), 2)) > 0.999
 
 
 def test_a_race_lasts_as_its_longest_run_and_names_each(run, short_run, tmp_path):
     path = render_race([run, short_run], tmp_path / "race.mp4")
-    frames = cut_run(read_steps(run), [], deaths=False).frames
-    running, last = decode(path, [69, frames - 1, frames])
+    # Beside Lost Levels, five frames of the first game take six of the video.
+    frames = cut_run(read_steps(run), [], deaths=False).frames * 6 // 5
+    running, last = decode(path, [70 * 6 // 5 - 1, frames - 1, frames])
     assert likeness(running[:, :640], enlarged(screen_after((Action.RUN_RIGHT, 70)), 2)) > 0.99
     assert says(last[:, :640], "furthest path of a run with 1 rewind", 18)
     assert says(last[:, :640], "8% · DIED", 27, bold=True)
     assert says(running[:, 640:], "recorded moves", 16, bold=True, dark=True)
     distance = read_steps(short_run)[-1].best_distance
     assert says(last[:, 640:], f"{distance} px · OUT OF MOVES", 27, bold=True)
+
+
+def test_lost_levels_runs_at_60_frames_a_second(short_run, tmp_path):
+    with av.open(render_video(short_run, tmp_path / "lost.mp4")) as container:
+        assert container.streams.video[0].average_rate == 60
+
+
+def test_a_race_of_two_scoring_versions_says_so(short_run, tmp_path):
+    old, events = record(tmp_path / "old", [move(Action.RIGHT, 1)], scoring=1, stage="lost:1-1"), []
+    [picture] = decode(render_race([old, short_run], tmp_path / "race.mp4", events.append), [0])
+    assert "differ in scoring version" in events[0].text
+    assert says(picture[:, :640], "scoring v1", 16, bold=True, dark=True)
+    assert says(picture[:, 640:], "scoring v2", 16, bold=True, dark=True)
+
+
+def test_a_page_keeps_time_with_an_older_video_at_60_frames_a_second(tmp_path, monkeypatch):
+    taught = [Taught(step=1, kind="lesson", text="Jump.")]
+    run = record(tmp_path, [move(Action.RIGHT, 5)] * 2, taught, scoring=1)
+    with monkeypatch.context() as older:
+        older.setattr("mario_llm.report.video.story.frame_rate", lambda stage: 60)
+        render_video(run, tmp_path / "video.mp4")
+    track = video_track(run, read_steps(run), taught)
+    assert (track["rate"], track["starts"]) == (60, [0, 75])
 
 
 def test_nine_runs_all_fit(short_run, tmp_path):

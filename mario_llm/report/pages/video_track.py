@@ -5,7 +5,8 @@ from typing import Any
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.events import Listener, Notice
-from mario_llm.game.emulator import FRAMES_PER_SECOND
+from mario_llm.game.emulator import frame_rate
+from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step, Taught, read_steps, read_taught
 from mario_llm.report.video.current import VIDEO_FILE, shown_cut
 from mario_llm.report.video.cut import cut_run
@@ -22,7 +23,7 @@ def video_track(run: Run, steps: Sequence[Step], taught: Sequence[Taught]) -> di
     return {
         "file": VIDEO_FILE,
         "caption": cut.caption,
-        "rate": FRAMES_PER_SECOND,
+        "rate": cut.rate,
         "steps": [shot.step.number for shot in cut.shots],
         "starts": [shot.start for shot in cut.shots],
     }
@@ -33,9 +34,10 @@ def render_if_missing(run: Run, on_event: Listener) -> None:
     steps, taught, path = read_steps(run), read_taught(run), run.path / VIDEO_FILE
     if not steps or video_track(run, steps, taught):
         return
+    rate = frame_rate(PlaySettings.of(run).parsed_stage)
     if path.exists():
         problem = f"{path} is not a video of this run as it stands. `mario-llm video` replaces it."
-    elif cut_run(steps, taught).frames > _LONGEST_RENDERED_MINUTES * 60 * FRAMES_PER_SECOND:
+    elif cut_run(steps, taught, rate=rate).frames > _LONGEST_RENDERED_MINUTES * 60 * rate:
         problem = f"It would last over {_LONGEST_RENDERED_MINUTES} minutes. `mario-llm video` renders it."
     else:
         try:

@@ -11,15 +11,17 @@ from mario_llm.game.emulator import FRAMES_PER_SECOND
 from mario_llm.game.steps import Step, Taught, best_path
 
 END_CARD_FRAMES = 150
-_LONGEST_UNCUT_FRAMES = 3 * 60 * FRAMES_PER_SECOND
+_LONGEST_UNCUT_SECONDS = 3 * 60
 
 # The game leaves for its next screen about 185 frames after a death.
 _AFTERMATH_FRAMES = {"cleared": 180, "died": 100, "timed_out": 100, "stuck": 30, "invalid_replies": 30}
 _BRIEF_AFTERMATH_FRAMES = 30
 _MANY_FAILURES = 20
 
-_LESSON_FRAMES = range(36, 7 * FRAMES_PER_SECOND + 1)
-_ALL_LESSONS_FRAMES = range(15 * FRAMES_PER_SECOND, 60 * FRAMES_PER_SECOND + 1)
+_SHORTEST_LESSON_FRAMES = 36
+_LONGEST_LESSON_SECONDS = 7
+_ALL_LESSONS_SECONDS = (15, 60)
+_BYTES_READ_A_SECOND = 30
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Cut:
     """Every step in the order of play, as against the unbroken best path."""
     caption: str
     """What the viewer must know of the steps left out. Empty if none are."""
+    rate: int
+    """Frames a second."""
 
     @property
     def frames(self) -> int:
@@ -59,20 +63,22 @@ class Cut:
         return f"mario-llm cut {hashlib.sha256(json.dumps([self.caption, shown]).encode()).hexdigest()[:24]}"
 
 
-def cut_run(steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None = None) -> Cut:
+def cut_run(
+    steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None = None, rate: int = FRAMES_PER_SECOND
+) -> Cut:
     """Show everything if `deaths`, else the best path. None chooses what is better to watch."""
     if deaths is None:
         won_by_rewinds = any(s.ending == "cleared" for s in steps) and any(s.rewound for s in steps)
-        deaths = not won_by_rewinds and sum(step.length for step in steps) < _LONGEST_UNCUT_FRAMES
+        deaths = not won_by_rewinds and sum(step.length for step in steps) < _LONGEST_UNCUT_SECONDS * rate
     shown = steps if deaths else best_path(steps)
-    lessons = _lessons_by_step(taught if deaths else (), sum(step.length for step in shown))
+    lessons = _lessons_by_step(taught if deaths else (), sum(step.length for step in shown), rate)
     many_failures = sum(step.ending not in (None, "cleared") for step in shown) > _MANY_FAILURES
     shots: list[Shot] = []
     for step in shown:
         start = shots[-1].end if shots else 0
         aftermath = _aftermath(step, brief=many_failures and step is not shown[-1])
         shots.append(Shot(step, start, aftermath, tuple(lessons.get(step.number, ()))))
-    return Cut(tuple(shots), deaths, "" if deaths else _caption(steps))
+    return Cut(tuple(shots), deaths, "" if deaths else _caption(steps), rate)
 
 
 def _aftermath(step: Step, brief: bool) -> int:
@@ -84,20 +90,24 @@ def _aftermath(step: Step, brief: bool) -> int:
     return _AFTERMATH_FRAMES[step.ending]
 
 
-def _lessons_by_step(taught: Sequence[Taught], game_frames: int) -> dict[int, list[tuple[Taught, int]]]:
-    wanted = [_reading_frames(lesson.text) for lesson in taught]
+def _lessons_by_step(
+    taught: Sequence[Taught], game_frames: int, rate: int
+) -> dict[int, list[tuple[Taught, int]]]:
+    wanted = [_reading_frames(lesson.text, rate) for lesson in taught]
     # Cards that outlast the game are dull, and the log keeps their text in view.
-    budget = min(max(game_frames, _ALL_LESSONS_FRAMES[0]), _ALL_LESSONS_FRAMES[-1])
+    least, most = _ALL_LESSONS_SECONDS
+    budget = min(max(game_frames, least * rate), most * rate)
     haste = max(1, sum(wanted) / budget)
     by_step = defaultdict(list)
     for lesson, frames in zip(taught, wanted, strict=True):
-        by_step[max(1, lesson.step)].append((lesson, max(_LESSON_FRAMES[0], int(frames / haste))))
+        by_step[max(1, lesson.step)].append((lesson, max(_SHORTEST_LESSON_FRAMES, int(frames / haste))))
     return by_step
 
 
-def _reading_frames(text: str) -> int:
+def _reading_frames(text: str, rate: int) -> int:
     # Bytes, since a Japanese character takes about as long to read as three letters.
-    return min(_LESSON_FRAMES[-1], FRAMES_PER_SECOND + 2 * len(text.encode(errors="replace")))
+    reading = rate * len(text.encode(errors="replace")) // _BYTES_READ_A_SECOND
+    return min(_LONGEST_LESSON_SECONDS * rate, rate + reading)
 
 
 def _caption(steps: Sequence[Step]) -> str:

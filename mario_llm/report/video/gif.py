@@ -14,7 +14,7 @@ from mario_llm.report.video.canvas import Encoding, Pixels, put, zoomed
 from mario_llm.report.video.palette import TRANSPARENT, GrowingPalette
 from mario_llm.report.video.theme import HEIGHT, WIDTH
 
-# GIF counts in hundredths of a second, and 3 frames are a whole number of them at 30 and 60 a second.
+# GIF counts in hundredths of a second, and 3 frames are a whole number of them at 30, 50 or 60 a second.
 _FRAME_STRIDE = 3
 _HAS_256_COLOURS = 0xF7
 _LOOP_FOREVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\x00\x00\x00"

@@ -77,10 +77,11 @@ def open_mp4(path: Path, encoding: Encoding, stamp: str) -> Iterator[Mp4Canvas]:
         canvas.finish()
 
 
-def read_stamp(path: Path) -> str:
-    """Empty if the file is missing, is no MP4, or has none."""
+def read_stamp_and_rate(path: Path) -> tuple[str, int]:
+    """Empty and 0 if the file is missing or is no video in MP4. A file may also lack a stamp."""
     try:
         with path.open("rb") as file, av.open(file, "r", "mp4") as container:
-            return container.metadata.get("comment", "")
-    except (OSError, UnicodeError, av.FFmpegError):
-        return ""
+            rate = container.streams.video[0].average_rate
+            return container.metadata.get("comment", ""), round(float(rate or 0))
+    except (OSError, UnicodeError, IndexError, av.FFmpegError):
+        return "", 0

@@ -1,17 +1,18 @@
 """Render a run, or a race of runs, as an MP4 or a GIF."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
 from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, Working, ignore
-from mario_llm.game.emulator import FRAMES_PER_SECOND
+from mario_llm.base.events import Listener, Notice, Working, ignore
+from mario_llm.game.settings import scoring_of
 from mario_llm.report.video.canvas import Encoding
-from mario_llm.report.video.footage import moments
+from mario_llm.report.video.footage import Moment, moments
 from mario_llm.report.video.output import TASK, counting, writing
 from mario_llm.report.video.race import MAX_RUNS, lay_out_lanes
 from mario_llm.report.video.solo import SoloScene
@@ -27,7 +28,7 @@ def render_video(run: Run, out: Path, deaths: bool | None = None, on_event: List
     """Write the run to `out`, an .mp4 or a .gif. `cut_run` says what `deaths` shows."""
     story = Story.of(run, deaths)
     with (
-        writing(out, _encoding(games=1), stamp=story.cut.stamp) as canvas,
+        writing(out, _encoding(story.cut.rate, games=1), stamp=story.cut.stamp) as canvas,
         closing(moments(story.stage, story.cut)) as footage,
     ):
         scene = SoloScene(canvas, story)
@@ -43,19 +44,40 @@ def render_race(runs: Sequence[Run], out: Path, on_event: Listener = ignore) -> 
     if not 2 <= len(runs) <= MAX_RUNS:
         raise UsageError(f"A race takes 2 to {MAX_RUNS} runs, not {len(runs)}.")
     stories = _told_apart([Story.of(run, deaths=False) for run in runs], runs)
-    frames = max(story.cut.frames for story in stories)
-    with writing(out, _encoding(games=len(runs))) as canvas, ExitStack() as stack:
+    stories = _with_versions(stories, runs, on_event)
+    rate = max(story.cut.rate for story in stories)
+    frames = max(story.cut.frames * rate // story.cut.rate for story in stories)
+    with writing(out, _encoding(rate, games=len(runs))) as canvas, ExitStack() as stack:
         lanes = lay_out_lanes(canvas, stories)
         footages = [stack.enter_context(closing(moments(story.stage, story.cut))) for story in stories]
+        paced = [_paced(it, story.cut.rate, rate) for it, story in zip(footages, stories, strict=True)]
         # Entered last, so that no thread is still inside an emulator when that is closed.
         pool = stack.enter_context(ThreadPoolExecutor(min(len(runs), os.process_cpu_count() or 1)))
         for _ in counting(frames, on_event):
-            for lane, moment in zip(lanes, pool.map(lambda it: next(it, None), footages), strict=True):
+            for lane, moment in zip(lanes, pool.map(lambda it: next(it, None), paced), strict=True):
                 if moment is not None:
                     lane.show(moment)
             canvas.add_frame()
     on_event(Working(TASK, frames, frames))
     return out
+
+
+def _paced(footage: Iterator[Moment], own_rate: int, rate: int) -> Iterator[Moment]:
+    """Beside a faster game, some frames are shown twice, so that each keeps its true speed."""
+    for frame, moment in enumerate(footage):
+        yield from repeat(moment, (frame + 1) * rate // own_rate - frame * rate // own_rate)
+
+
+def _with_versions(stories: list[Story], runs: Sequence[Run], on_event: Listener) -> list[Story]:
+    """Runs that were played by different rules say so, on every frame."""
+    versions = [scoring_of(run) for run in runs]
+    if len(set(versions)) == 1:
+        return stories
+    on_event(Notice("These runs differ in scoring version, so the race is not like for like."))
+    return [
+        replace(story, labels=(*story.labels, f"scoring v{version}"))
+        for story, version in zip(stories, versions, strict=True)
+    ]
 
 
 def _told_apart(stories: Sequence[Story], runs: Sequence[Run]) -> list[Story]:
@@ -70,9 +92,9 @@ def _told_apart(stories: Sequence[Story], runs: Sequence[Run]) -> list[Story]:
     ]
 
 
-def _encoding(games: int) -> Encoding:
+def _encoding(rate: int, games: int) -> Encoding:
     return Encoding(
-        frames_a_second=FRAMES_PER_SECOND,
+        frames_a_second=rate,
         # Without the tools made for camera footage, this looks as x264's default does.
         rate_factor=32,
         most_kilobits_a_second=_KILOBITS_A_SECOND_FOR_A_GAME * games,

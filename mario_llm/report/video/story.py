@@ -6,6 +6,7 @@ from typing import Self, get_args
 
 from mario_llm.base.errors import UsageError
 from mario_llm.base.text import counted
+from mario_llm.game.emulator import frame_rate
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Ending, Step, read_steps, read_taught
@@ -46,7 +47,7 @@ class Story:
         steps = read_steps(run)
         if not steps:
             raise UsageError(f"The run {run.path} has no moves to show yet. `mario-llm resume` it first.")
-        cut = cut_run(steps, read_taught(run), deaths)
+        cut = cut_run(steps, read_taught(run), deaths, frame_rate(settings.parsed_stage))
         return cls(
             name=settings.player_name,
             sees=settings.sees,
