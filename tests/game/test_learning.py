@@ -123,6 +123,15 @@ def test_a_placed_correction_is_met_at_any_speed_and_only_there(gait, style, tmp
     assert not any(note.text in call.text for call in server.calls)
 
 
+@pytest.mark.parametrize(("answer", "times"), [(move("noop", 5), 1), (move("right", 1), 5)])
+def test_a_correction_in_words_alone_is_spent_by_a_step_that_does_not_go_on(answer, times, tmp_path, memory):
+    source = play_moves(tmp_path / "source", [["noop", 1]]).run
+    mario_llm.correct("Wait here.", memory=memory, run=source, step=1)
+    with Loopback(lambda call: reply(call, answer if "Wait here." in call.text else move())) as server:
+        play_with(server, tmp_path / "run", memory=memory, max_decisions=5)
+    assert ["Wait here." in call.text for call in server.calls] == [True] * times + [False] * (5 - times)
+
+
 def test_a_correction_outranks_a_lesson_at_its_place(tmp_path, memory):
     with Loopback(pupil) as server:
         first = play_with(server, tmp_path / "first", memory=memory)

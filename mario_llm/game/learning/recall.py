@@ -82,11 +82,14 @@ class Recall:
 
 def followed(step: Step) -> list[Recalled]:
     """The placed notes whose move the step made, where that move could take effect."""
-    return [
-        memory
-        for memory in step.recalled
-        if memory.ahead == 0 and memory.action is step.action and step.before.footing != "air"
-    ]
+
+    def is_obeyed(memory: Recalled) -> bool:
+        # Words such as "wait here" name no move, and only one that doesn't go on can hold Mario there.
+        if memory.action is None and memory.kind == "correction":
+            return "right" not in step.action.buttons
+        return memory.action is step.action
+
+    return [m for m in step.recalled if m.ahead == 0 and is_obeyed(m) and step.before.footing != "air"]
 
 
 def _ahead(
