@@ -42,6 +42,7 @@ def compare(
     language: str | None = None,
     prompts: PathLike | None = None,
     examples: PathLike | None = None,
+    scene: bool | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     video: bool | None = None,

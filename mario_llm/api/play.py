@@ -33,6 +33,7 @@ def play(
     language: str = "English",
     prompts: PathLike | None = None,
     examples: PathLike | None = None,
+    scene: bool = False,
     seed: int = 0,
     out: PathLike | None = None,
     video: bool = True,
@@ -74,6 +75,7 @@ def play(
         prompt_style=prompt_style,
         scale=scale,
         language=language,
+        scene=scene,
         seed=seed,
         video=video and not no_video,
         max_decisions=max_decisions,
@@ -122,7 +124,7 @@ def resume_play(
 def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
     if not settings.uses_model:
         return None
-    return open_model(settings.model, settings.model_options, on_event, needs_vision=True)
+    return open_model(settings.model, settings.model_options, on_event, needs_vision=not settings.scene)
 
 
 def _play(

@@ -18,6 +18,7 @@ from mario_llm.models.endpoint import find_endpoint
 from mario_llm.models.pricing import Metered, cost_usd
 from mario_llm.models.providers import load_providers
 from mario_llm.models.remote import DEFAULT_MAX_TOKENS
+from mario_llm.models.specs import MARIO
 
 # Assumptions, which docs/comparing.md lists.
 _PIXELS_A_DECISION = {"precise": 50, "classic": 25}
@@ -29,6 +30,8 @@ _PIXELS_A_TOKEN = 750
 _OUTPUT_TOKENS = 300
 _SECONDS_A_CALL = 4.0
 _SECONDS_A_BLIND_DECISION = 0.06
+_MARIO_SECONDS_A_CALL = 0.2
+_MARIO_LIKELY_DECISIONS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +77,7 @@ def call_price_usd(arm: Arm, inputs: Inputs) -> float | None:
     texts = [
         text.rpartition("#}")[2]
         for name, text in inputs.prompts.items()
-        if name.endswith(("_rules", "_turn"))
+        if name.endswith(("_rules", "_turn", "/scene"))
     ]
     characters = sum(map(len, texts)) + (len(str(describe_jumps(False))) if is_precise else 0)
     pictures = 1 + is_precise + len(inputs.examples)
@@ -145,9 +148,13 @@ def _unknown_prices(comparison: Comparison, estimates: list[ArmEstimate]) -> Ite
 def _decisions(arm: Arm, stage: str, grid: Grid, clears: bool) -> float:
     settings = arm.settings
     limit = grid.max_decisions or settings.max_decisions or math.inf
+    if settings.model == MARIO and not clears:
+        return min(limit, settings.attempts * _MARIO_LIKELY_DECISIONS)
     if settings.until_clear:
         return limit if clears else min(limit, _LIKELY_DECISIONS_WITH_REWINDS * settings.attempts)
     to_clear = (parse_stage(stage).length or _UNKNOWN_LENGTH) / _PIXELS_A_DECISION[settings.protocol]
+    if settings.model == MARIO:
+        to_clear = max(to_clear, _MARIO_LIKELY_DECISIONS)
     return min(limit, settings.attempts * to_clear * (1 if clears else _LIKELY_SHARE_OF_STAGE))
 
 
@@ -159,7 +166,7 @@ def _calls(arm: Arm, grid: Grid, clears: bool) -> int:
         decisions = _decisions(arm, stage, grid, clears)
         # A lesson follows each failure, and a reflection every third.
         failures = decisions / 8 if arm.settings.until_clear else min(arm.settings.attempts, decisions // 10)
-        calls += decisions + (failures * 4 / 3 if arm.settings.learns else 0)
+        calls += decisions + failures * (arm.settings.learns + arm.settings.reflects / 3)
     return math.ceil(calls * grid.episodes)
 
 
@@ -169,7 +176,8 @@ def _seconds(comparison: Comparison, clears: bool) -> int:
     episodes: Counter[Lane] = Counter()
     for arm in comparison.arms:
         playing = sum(_decisions(arm, stage, grid, clears) for stage in grid.stages) * grid.episodes
-        seconds = _calls(arm, grid, clears) * _SECONDS_A_CALL + playing * _SECONDS_A_BLIND_DECISION
+        a_call = _MARIO_SECONDS_A_CALL if arm.settings.model == MARIO else _SECONDS_A_CALL
+        seconds = _calls(arm, grid, clears) * a_call + playing * _SECONDS_A_BLIND_DECISION
         work[lane_of(arm)] = work.get(lane_of(arm), 0.0) + seconds
         episodes[lane_of(arm)] += grid.episodes * len(grid.stages)
     by_lane = [

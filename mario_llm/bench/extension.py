@@ -55,8 +55,9 @@ def draft_extension(
     lineup = Lineup(grid, comparison.arms)
     entrants: list[Entrant] = []
     present: list[Arm | Entrant] = list(comparison.arms)
-    for spec in specs:
-        options = shared_for(spec, comparison.shared) | {"model": spec} | (own if is_remote(spec) else {})
+    # As written, since what `local` means depends on the other options.
+    for written, spec in zip(dict.fromkeys(models), specs, strict=True):
+        options = shared_for(spec, comparison.shared) | {"model": written} | (own if is_remote(spec) else {})
         entrant = make_entrant(options, grid, on_event, Inputs.load(run, SHARED_FOLDER))
         if any(_is_same(arm, entrant) for arm in present):
             on_event(Notice(f"{entrant.settings.player_name} is in the comparison already."))

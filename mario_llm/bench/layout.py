@@ -1,5 +1,6 @@
 """What a comparison's directory holds: its arms, its grid, and where each episode lies."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +11,7 @@ from mario_llm.base.errors import UsageError, bad_flag, first_problem
 from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
 from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings, scoring_of
-from mario_llm.game.stages import parse_stage
+from mario_llm.game.stages import ALL_STAGES, HELD_OUT, parse_stage
 from mario_llm.models.specs import runs_here
 from mario_llm.store.run import MEMORY_FILE, Run
 
@@ -19,6 +20,7 @@ STICKY = 0.25
 MAX_ARMS = 64
 MAX_EPISODES = 1000
 MAX_JOBS = 256
+_STAGE_SETS = {"all": ALL_STAGES, "heldout": HELD_OUT}
 
 type Role = Literal["model", "own", "control", "baseline"]
 CONTENDERS = ("model", "own")
@@ -65,7 +67,12 @@ class Arm(_Record):
 
     @property
     def league(self) -> str:
-        """Arms are tested and ranked only against others of their league."""
+        """Arms are tested and ranked only against others of their league, and against the blind."""
+        return self.contest + (" (with scene text)" if self.settings.scene else "")
+
+    @property
+    def contest(self) -> str:
+        """What an episode is."""
         attempts = self.settings.attempts
         if self.settings.until_clear:
             return "with rewinds" + (f", {attempts} attempts" if attempts > 1 else "")
@@ -94,7 +101,8 @@ class Grid(_Record):
     @classmethod
     def _canonical(cls, stages: tuple[str, ...]) -> tuple[str, ...]:
         names = (name for listed in stages for name in listed.split(","))
-        return tuple(dict.fromkeys(str(parse_stage(name)) for name in names))
+        sets = (_STAGE_SETS.get(re.sub(r"[-_\s]", "", name.lower()), (name,)) for name in names)
+        return tuple(dict.fromkeys(str(parse_stage(name)) for members in sets for name in members))
 
     @classmethod
     def checked(cls, **values: Any) -> Self:

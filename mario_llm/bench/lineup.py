@@ -34,6 +34,7 @@ def rule_traits(settings: PlaySettings) -> dict[str, str]:
         "until_clear": "with rewinds" if settings.until_clear else "",
         "attempts": f"{settings.attempts} attempts" if settings.attempts > 1 else "",
         "memory": "memory" if settings.memory else "",
+        "scene": "scene text" if settings.scene else "",
     }
     return {trait: word for trait, word in words.items() if word}
 
@@ -114,7 +115,7 @@ class Lineup:
             role=role,
             chosen=chosen,
             control_of=control_of,
-            labels=entrant.settings.labels(few_shot=bool(entrant.inputs.examples)),
+            labels=entrant.settings.labels(bool(entrant.inputs.examples), self._grid.stages),
             traits=entrant.traits,
             settings=entrant.settings,
         )

@@ -107,7 +107,7 @@ class Machine:
                 key = settings.model, settings.model_options
                 if self._loaded is None or self._loaded[0] != key:
                     self._unload()
-                    self._loaded = key, open_model(*key, self._tell, needs_vision=True)
+                    self._loaded = key, open_model(*key, self._tell, needs_vision=not settings.scene)
                 yield self._loaded[1]
 
     def _sole_use(self, spec: str, own: UserPlayer | None) -> AbstractContextManager[object]:
@@ -120,7 +120,7 @@ class Machine:
         key = settings.model, settings.model_options
         with self._opening:
             if key not in self._remote:
-                self._remote[key] = open_model(*key, self._tell, needs_vision=True)
+                self._remote[key] = open_model(*key, self._tell)
             return self._remote[key]
 
     def _unload(self) -> None:

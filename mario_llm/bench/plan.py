@@ -19,7 +19,7 @@ from mario_llm.bench.wishes import ArmWish, Wishes
 from mario_llm.game.examples import pick_examples
 from mario_llm.game.plan import canonical_player, make_plan, package_versions
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.settings import NO_MODEL_PREFIXES, PlaySettings
+from mario_llm.game.settings import NO_MODEL_PREFIXES, OWN_PREFIX, PlaySettings
 from mario_llm.memory.store import MemoryStore
 from mario_llm.models.endpoint import find_endpoint
 from mario_llm.models.providers import load_providers
@@ -120,6 +120,7 @@ def make_entrant(
     spec = canonical_player(options["model"])
     if spec.startswith(NO_MODEL_PREFIXES):
         kept = (*_RULES, "base_url", *(() if spec.startswith("moves/") else ("memory",)))
+        kept += ("scene",) if spec.startswith(OWN_PREFIX) else ()
         options = {name: value for name, value in options.items() if name in kept}
     given = {name: value for name, value in options.items() if name not in ("name", *_NAMED_FILES)}
     if options.get("memory"):
@@ -132,6 +133,7 @@ def make_entrant(
         to_read.get("prompts"),
         to_read.get("examples"),
         on_event,
+        files.keys() - to_read.keys(),
         **given,
         stage=grid.stages[0],
         sticky=STICKY,
@@ -160,7 +162,8 @@ def _check_address(settings: PlaySettings, on_event: Listener) -> None:
         keyless = load_providers()[name].model_copy(update={"key_variable": "", "header_variables": {}})
         find_endpoint(name, keyless, model, settings.base_url)
     elif runs_here(settings.model):
-        open_model(settings.model, settings.model_options, on_event, needs_vision=True)  # loads nothing
+        # This loads nothing.
+        open_model(settings.model, settings.model_options, on_event, needs_vision=not settings.scene)
 
 
 def _first_memory(path: Path | None, on_event: Listener) -> Path | None:

@@ -12,6 +12,8 @@ from mario_llm.bench.layout import CONTENDERS, Arm, Comparison, Role
 from mario_llm.bench.statistics import MIN_EPISODES, Interval, Mean, episodes_needed
 from mario_llm.bench.verdicts import Difference, find_differences, rival_pairs, standing_of
 from mario_llm.game.settings import SCORING_VERSION
+from mario_llm.game.stages import TRAINED, VALIDATION
+from mario_llm.models.specs import MARIO
 from mario_llm.store.run import Run
 
 FAILURES_JOURNAL = "failures"
@@ -28,6 +30,8 @@ class ArmSummary:
     """Such as `single attempts`. Arms of different leagues are never tested or ranked together."""
     labels: tuple[str, ...]
     """What must be said beside the score, such as `zero-shot` or `blank picture`."""
+    stage_labels: tuple[tuple[str, ...], ...]
+    """The same for each of `stages`. They differ where the model was trained on some."""
     rank: int | None
     """1 more than the number of rivals shown to be better. None with no rival or too few episodes."""
     beats_blind: bool | None
@@ -110,6 +114,7 @@ def summarise(run: Run) -> Summary:
             role=arm.role,
             league=arm.league,
             labels=arm.labels,
+            stage_labels=tuple(arm.settings.labels("few-shot" in arm.labels, [s]) for s in grid.stages),
             rank=standing.rank,
             beats_blind=standing.beats_blind,
             verdict=standing.verdict,
@@ -157,6 +162,9 @@ def grid_warnings(comparison: Comparison) -> Iterator[str]:
         yield "The length of these stages is unknown, so scores are in pixels (x), not percent."
     elif unknown := [stage for stage in grid.stages if stage not in judged]:
         yield f"The length of {', '.join(unknown)} is unknown: shown as x, and in no mean or test."
+    known = [stage for stage in grid.stages if stage in TRAINED + VALIDATION]
+    if known and any(arm.settings.model == MARIO for arm in arms):
+        yield f"{MARIO} was trained or tuned on {', '.join(known)}. For a fair test use --stage held-out."
     if any(arm.settings.until_clear for arm in arms):
         yield "With rewinds even the blind reach the flag. Judge those arms by their decisions and deaths."
 

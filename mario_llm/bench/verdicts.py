@@ -90,7 +90,7 @@ def _is_enough(scores: Scores) -> bool:
 
 def _baselines_of(arm: Arm, arms: Sequence[Arm]) -> list[str]:
     def rules(player: Arm) -> tuple[str, str, bool]:
-        return player.league, player.settings.protocol, player.settings.learns
+        return player.contest, player.settings.protocol, player.settings.learns
 
     return [other.name for other in arms if other.role == "baseline" and rules(other) == rules(arm)]
 

@@ -28,7 +28,7 @@ SHARED_KEYS = {
     **dict.fromkeys(("attempts", "max_tokens"), _WHOLE),
     **dict.fromkeys(("prompts", "examples"), _PATH),
     "memory": _MEMORY,
-    "until_clear": _SWITCH,
+    **dict.fromkeys(("until_clear", "scene"), _SWITCH),
 }
 GRID_KEYS = {
     "stages": _TEXTS,

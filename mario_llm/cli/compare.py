@@ -12,7 +12,9 @@ from mario_llm.cli.options import flag
 def compare(
     file: Annotated[str | None, typer.Argument(help="A TOML file of arms. Flags replace its values.")] = None,
     model: Annotated[list[str] | None, flag("--model", "SPEC", "Once for each. local unless given.")] = None,
-    stage: Annotated[list[str] | None, flag("--stage", "STAGE", "Once for each. 1-1 unless given.")] = None,
+    stage: Annotated[
+        list[str] | None, flag("--stage", "STAGE", "Once for each, or all, or held-out. 1-1 unless given.")
+    ] = None,
     episodes: Annotated[
         int | None, flag("--episodes", "N", "For each arm and stage. 5 unless given.")
     ] = None,
@@ -43,6 +45,7 @@ def compare(
     ] = None,
     prompts: options.Prompts = None,
     examples: options.Examples = None,
+    scene: Annotated[bool | None, options.SCENE] = None,
     seed: Annotated[
         int | None, flag("--seed", "N", "Each episode's seed derives from it. 0 unless given.")
     ] = None,

@@ -18,7 +18,7 @@ Debug = Annotated[bool, flag("--debug", None, "Show the traceback of an error.")
 BaseUrl = Annotated[str | None, flag("--base-url", "URL", "Replaces the provider's address.")]
 Protocol = Annotated[str, flag("--protocol", "NAME", "precise or classic.")]
 PromptStyle = Annotated[
-    str | None, flag("--prompt-style", "NAME", "full, or brief for very small models (the default of local).")
+    str | None, flag("--prompt-style", "NAME", "full, or brief for very small models (their default).")
 ]
 Scale = Annotated[
     float | None, flag("--scale", "F", "Multiplies the 256x240 frames sent. 2 for precise, 1 for classic.")
@@ -26,6 +26,7 @@ Scale = Annotated[
 Language = Annotated[str, flag("--language", "NAME", "The language that the model writes in.")]
 Prompts = Annotated[str | None, flag("--prompts", "DIR", "Files here replace the prompts of the same name.")]
 Examples = Annotated[str | None, flag("--examples", "RUN", "Show a few frames and moves of a good run.")]
+SCENE = flag("--scene", None, "Also describe the screen in words, so that a model needs no vision.")
 Seed = Annotated[int, flag("--seed", "N", "Drives blind players, local's sampling and rewinds.")]
 Out = Annotated[str | None, flag("--out", "DIR", "The run directory. A new one under ./runs/ unless given.")]
 NoVideo = Annotated[bool, flag("--no-video", None, "Render no video.")]

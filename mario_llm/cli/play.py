@@ -32,6 +32,7 @@ def play(
     language: options.Language = "English",
     prompts: options.Prompts = None,
     examples: options.Examples = None,
+    scene: Annotated[bool, options.SCENE] = False,
     seed: options.Seed = 0,
     out: options.Out = None,
     no_video: options.NoVideo = False,

@@ -14,6 +14,7 @@ from mario_llm.game.frames import blank_like, to_png
 from mario_llm.game.jump_table import describe_jumps
 from mario_llm.game.players import Decision, Failure, Lesson, Turn, allowed_actions, least_explored
 from mario_llm.game.protocols import HISTORY_MOVES, INVALID_HOLD, MAX_HOLD, PROTOCOLS, STUCK_FRAMES
+from mario_llm.game.scene import open_describer
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled
 from mario_llm.models.caller import Caller
@@ -34,6 +35,7 @@ class ModelPlayer:
         self._caller = caller
         self._prompts = prompts
         self._fixed_hold = PROTOCOLS[settings.protocol].fixed_hold
+        self._describe = open_describer() if settings.scene else None
         self._rules = self._render_rules()
         self._examples = tuple(
             part for number, example in enumerate(examples, 1) for part in self._example(number, example)
@@ -82,7 +84,8 @@ class ModelPlayer:
                 "frames": None if self._fixed_hold else {"type": "integer"},
             }
         )
-        request = Request((Message("system", (self._rules,)), Message("user", (text, *frames))), schema)
+        parts: tuple[str | Image, ...] = (*self._scene("last", frames[-1]), text, *frames)
+        request = Request((Message("system", (self._rules,)), Message("user", parts)), schema)
 
         def read(reply: dict[str, Any]) -> tuple[str, int, Move]:
             index = replies.read_choice(reply, "move_to_change", count) - 1
@@ -108,10 +111,18 @@ class ModelPlayer:
             jump_table=describe_jumps(stage.lost),
         )
 
-    def _example(self, number: int, example: Example) -> tuple[str, Image]:
+    def _example(self, number: int, example: Example) -> tuple[str | Image, ...]:
         move = wording.move(example.move.action, None if self._fixed_hold else example.move.frames)
         text = self._prompts.render("mario/example", number=number, move=move, reason=example.reason)
-        return text, Image(example.png)
+        frame = Image(example.png)
+        return text, *self._scene("next", frame), frame
+
+    def _scene(self, which: str, frame: Image) -> tuple[str, ...]:
+        """A part of its own, so that every prompt file works with it and without."""
+        if self._describe is None:
+            return ()
+        text = self._prompts.render("mario/scene", picture=which, things=self._describe(frame.png))
+        return (f"\n{text}\n\n",)  # some models join the parts as they are
 
     def _turn_request(self, turn: Turn, frame: Image) -> Request:
         memories = [wording.memory(memory, not self._fixed_hold) for memory in turn.recalled]
@@ -140,7 +151,8 @@ class ModelPlayer:
                 "frames": None if self._fixed_hold else {"type": "integer"},
             }
         )
-        return Request((Message("system", (self._rules,)), Message("user", self._examples + parts)), schema)
+        parts = (*self._examples, *self._scene("present", frame), *parts)
+        return Request((Message("system", (self._rules,)), Message("user", parts)), schema)
 
     def _shown(self, turn: Turn) -> Sequence[Recalled]:
         return turn.recalled
@@ -180,9 +192,10 @@ class BriefModelPlayer(ModelPlayer):
                 "frames": None if self._fixed_hold else replies.brief_hold_field(),
             }
         )
+        frame = self._picture(failure.screen)
         answer = self._caller.ask(
             f"lesson/{failure.last.number}",
-            Request((Message("user", (text, self._picture(failure.screen))),), schema),
+            Request((Message("user", (*self._scene("last", frame), text, frame)),), schema),
             lambda reply: (_lesson_text(reply), replies.read_move(reply, self._fixed_hold)),
         )
         return answer.value and Lesson(answer.value[0], step, answer.value[1], answer.call_ids)
@@ -212,7 +225,8 @@ class BriefModelPlayer(ModelPlayer):
                 "reason": replies.sentence_field("Mario must", 14, self._settings.language),
             }
         )
-        return Request((Message("user", (f"{self._rules}\n", *self._examples, text, frame)),), schema)
+        parts = (f"{self._rules}\n", *self._examples, *self._scene("present", frame), text, frame)
+        return Request((Message("user", parts),), schema)
 
 
 def _lesson_text(reply: dict[str, Any]) -> str:

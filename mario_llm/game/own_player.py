@@ -13,9 +13,10 @@ from mario_llm.base.text import one_line
 from mario_llm.game import replies, wording
 from mario_llm.game.actions import ACTION_WORDS, Move, parse_action, whole_number
 from mario_llm.game.emulator import Footing, Screen
-from mario_llm.game.frames import blank_like
+from mario_llm.game.frames import blank_like, to_png
 from mario_llm.game.players import Decision, Failure, Turn
 from mario_llm.game.protocols import CLASSIC_HOLD, HISTORY_MOVES, MAX_HOLD, PROTOCOLS
+from mario_llm.game.scene import open_describer
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step
 
@@ -45,6 +46,8 @@ class Observation:
     """Actions and holds that led to a failure from this very state."""
     logged: tuple[str, int] | None = None
     """The move that was made here, while a resumed player catches up. Its answer is then ignored."""
+    scene: tuple[str, ...] = ()
+    """With `scene=True`, a line for each thing that `frame` shows, such as "Goomba: 34 px ahead"."""
 
 
 type UserPlayer = Callable[[Observation], Any] | type
@@ -70,6 +73,7 @@ class OwnPlayer:
         self._settings = settings
         self._fixed_hold = PROTOCOLS[settings.protocol].fixed_hold
         self._logged = logged
+        self._describe = open_describer() if settings.scene else None
         has_state = isinstance(player, type) or hasattr(player, "reset")
         is_midway = bool(logged) and (settings.until_clear or not logged[-1].ending)
         self._attempt_to_show_again = logged[-1].attempt if has_state and is_midway else None
@@ -116,13 +120,15 @@ class OwnPlayer:
                 "footing": position.footing,
                 "history": tuple(wording.move_and_result(m.step) for m in turn.trail[-HISTORY_MOVES:]),
             }
+        frame = picture(turn.game.screen())
         return Observation(
-            frame=picture(turn.game.screen()),
+            frame=frame,
             step=turn.index_in_attempt + 1,
             seed=derive_seed(self._settings.seed, "own", turn.number),
             memories=tuple(wording.memory(memory, not self._fixed_hold) for memory in turn.recalled),
             tried=tuple((move.action.word, move.frames) for move in dict.fromkeys(turn.tried)),
             logged=logged,
+            scene=tuple(self._describe(to_png(frame, 1.0))) if self._describe else (),
             **precise,
         )
 

@@ -1,6 +1,7 @@
 """Check all of a play's inputs and gather them, before any file is written or any call is made."""
 
 import uuid
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -18,9 +19,10 @@ from mario_llm.game.blind import canonical_blind_spec
 from mario_llm.game.examples import Example, describe_examples, pick_examples
 from mario_llm.game.moves_file import read_moves
 from mario_llm.game.protocols import PROTOCOLS
+from mario_llm.game.scene import open_describer
 from mario_llm.game.settings import OWN_PREFIX, SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
-from mario_llm.models.specs import canonical_spec, is_tiny
+from mario_llm.models.specs import GENERALIST, MARIO, canonical_spec, is_plain_local, is_tiny
 from mario_llm.store.run import RunWriter, create_run
 
 UNTIL_CLEAR_DECISIONS = 3000
@@ -56,6 +58,8 @@ class Plan:
             senses = [sense for sense in senses if sense != "jump table"]
         elif self.settings.prompt_style == "brief":
             senses = senses[:1]
+        if self.settings.scene:
+            senses.append("scene text, made from the frame")
         return senses + (["memory, looked up by position"] if self.settings.learns else [])
 
 
@@ -78,13 +82,33 @@ def canonical_player(spec: str) -> str:
     return f"moves/{rest}"
 
 
-def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, **given: Any) -> Plan:
-    """`given` holds fields of `PlaySettings` as the user wrote them, with None for the default."""
+def make_plan(
+    prompts: Path | None,
+    examples: Path | None,
+    on_event: Listener,
+    copied: Collection[str] = (),
+    **given: Any,
+) -> Plan:
+    """`given` holds fields of `PlaySettings` as the user wrote them, with None for the default.
+
+    `copied` names `prompts` or `examples` where the caller will put its own copies of those into the plan.
+    """
     given = {name: value for name, value in given.items() if value is not None}
-    model = canonical_player(given["model"])
+    model, may_be_another = canonical_player(given["model"]), is_plain_local(given["model"])
     given |= {"stage": str(parse_stage(given["stage"])), "model": model}
+    wished = PlaySettings.checked(**given)
+    obstacle = model == MARIO and _beyond_mario(
+        wished, bool(prompts) or "prompts" in copied, bool(examples) or "examples" in copied
+    )
+    if obstacle and not may_be_another:
+        raise UsageError(f"{MARIO} can't play with {obstacle}. Leave that out, or use {GENERALIST}.")
+    if obstacle:
+        given["model"] = model = GENERALIST
+    if wished.scene and not wished.sees:
+        on_event(Notice(f"{wished.player_name} never sees the screen, so --scene is ignored."))
+        given["scene"] = False
     defaults = {
-        "scale": PROTOCOLS[PlaySettings.checked(**given).protocol].default_scale,
+        "scale": PROTOCOLS[wished.protocol].default_scale,
         "prompt_style": "brief" if is_tiny(model) else "full",
         "max_decisions": UNTIL_CLEAR_DECISIONS if given.get("until_clear") else None,
     }
@@ -93,14 +117,33 @@ def make_plan(prompts: Path | None, examples: Path | None, on_event: Listener, *
         raise UsageError("--coach needs a memory for its corrections. Add --memory FILE.")
     if settings.base_url is not None and not settings.uses_model:
         raise UsageError(f"{settings.player_name} calls no server, so it takes no --base-url.")
-    if model.startswith("local/") and not is_english(settings.language):
-        on_event(Notice(f"The embedded models know only English well: expect poor {settings.language}."))
-    return Plan(
+    if settings.scene:
+        open_describer()  # for its check of the weights
+    plan = Plan(
         settings,
         _prompts(settings, prompts, on_event),
         pick_examples(examples, settings.scale) if examples else [],
         _moves(settings, on_event) if model.startswith("moves/") else [],
     )
+    if obstacle:
+        on_event(Notice(f"`local` is {GENERALIST} here, since {MARIO} can't play with {obstacle}."))
+    if model.startswith("local/") and not is_english(settings.language):
+        on_event(Notice(f"The embedded models know only English well: expect poor {settings.language}."))
+    if model == MARIO and settings.scene:
+        on_event(Notice(f"{MARIO} reads no scene text: it looks with the eyes that write it."))
+    return plan
+
+
+def _beyond_mario(settings: PlaySettings, has_prompts: bool, has_examples: bool) -> str:
+    """The flag, if any, that asks for more than it reads: the bundled, full `precise` prompts in English."""
+    flags = {
+        f"--language {settings.language}": not is_english(settings.language),
+        f"--protocol {settings.protocol}": settings.protocol != "precise",
+        f"--prompt-style {settings.prompt_style}": settings.prompt_style != "full",
+        "--prompts": has_prompts,
+        "--examples": has_examples,
+    }
+    return next((flag for flag, is_given in flags.items() if is_given), "")
 
 
 def _prompts(settings: PlaySettings, overrides: Path | None, on_event: Listener) -> dict[str, str]:
@@ -108,8 +151,11 @@ def _prompts(settings: PlaySettings, overrides: Path | None, on_event: Listener)
     family = "brief" if settings.prompt_style == "brief" else settings.protocol
     names = [f"mario/{family}_rules", f"mario/{family}_turn", "mario/example", "models/ask_again"]
     if settings.learns:
-        lesson = "mario/brief_lesson" if family == "brief" else "mario/lesson"
-        names += [lesson, "mario/advice_subject", "memory/reflect_insights"]
+        names.append("mario/brief_lesson" if family == "brief" else "mario/lesson")
+    if settings.reflects:
+        names += ["mario/advice_subject", "memory/reflect_insights"]
+    if settings.scene:
+        names.append("mario/scene")
     return chosen_sources(names if settings.uses_model else [], overrides, on_event)
 
 

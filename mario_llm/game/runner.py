@@ -79,8 +79,15 @@ class Runner:
         self._steps = run.journal("steps")
         self._logged_steps = len(self._steps)
         self._replaying = self._logged_steps > 0
+        no_vision = f"{settings.player_name} takes no pictures, so it plays from the scene text alone."
         self._caller = model and Caller(
-            model, run, self._prompts, gate or Budget(settings.max_cost), settings.seed, audience.on_event
+            model,
+            run,
+            self._prompts,
+            gate or Budget(settings.max_cost),
+            settings.seed,
+            audience.on_event,
+            no_vision_note=no_vision if settings.scene else None,
         )
         self._is_paid = model is not None and model.paid
         self._usage = self._caller.usage if self._caller else Usage()
@@ -184,7 +191,7 @@ class Runner:
             self._embedder.embed([""])  # if it can't be downloaded, say so before anything is spent
         journal = run.journal("memory")
         reflector, subject, coaching = None, "", None
-        if self._caller:
+        if self._caller and settings.reflects:
             how = reflection_settings(settings)
             reflector = Reflector(store, self._caller, self._prompts, journal, how)
             subject = self._prompts.render("mario/advice_subject", game=game.stage.game)

@@ -1,14 +1,15 @@
 """The resolved settings of a play run, as stored in its manifest."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
 from mario_llm.base.errors import UsageError
-from mario_llm.base.text import any_case
-from mario_llm.game.stages import Stage, parse_stage
+from mario_llm.base.text import any_case, counted
+from mario_llm.game.stages import TRAINED, VALIDATION, Stage, parse_stage
 from mario_llm.models.settings import CallSettings
-from mario_llm.models.specs import public_spec
+from mario_llm.models.specs import MARIO, public_spec
 from mario_llm.store.run import Run
 
 SCORING_VERSION = 2
@@ -28,6 +29,7 @@ class PlaySettings(CallSettings):
     attempts: int = Field(default=1, ge=1)
     until_clear: bool = False
     coach: bool = False
+    scene: bool = False
     sticky: float = Field(default=0, ge=0, lt=1)
     """The chance that a frame repeats the buttons of the one before. Only `compare` sets this and `blank`."""
     blank: bool = False
@@ -63,14 +65,19 @@ class PlaySettings(CallSettings):
         return self.memory is not None or self.until_clear
 
     @property
+    def reflects(self) -> bool:
+        """Whether lessons are turned into general advice."""
+        return self.learns and self.uses_model and self.model != MARIO
+
+    @property
     def player_name(self) -> str:
         """The spec, without the folders of a moves file or a model."""
         if self.model.startswith("moves/"):
             return "moves/" + self.model.replace("\\", "/").rpartition("/")[2]
         return public_spec(self.model)
 
-    def labels(self, few_shot: bool) -> tuple[str, ...]:
-        """All that must be said beside a score, wherever it is shown."""
+    def labels(self, few_shot: bool, stages: Sequence[str] = ()) -> tuple[str, ...]:
+        """All that must be said beside a score, wherever it is shown. `stages` are those of a mean."""
         has_lessons = self.memory is not None if self.is_own else self.learns  # it writes none itself
         applies = {
             "own player": self.is_own,
@@ -78,11 +85,25 @@ class PlaySettings(CallSettings):
             "recorded moves": self.model.startswith("moves/"),
             "with rewinds": self.until_clear,
             "with lessons": has_lessons and not self.model.startswith("moves/"),
+            "with scene text": self.scene,
             "blank picture": self.blank,
             "coached": self.coach,
             "few-shot": few_shot and self.uses_model,
         }
-        return tuple(label for label, holds in applies.items() if holds) or ("zero-shot",)
+        own = tuple(label for label, holds in applies.items() if holds)
+        return training_labels(self.model, stages or [self.stage]) + own or ("zero-shot",)
+
+
+def training_labels(model: str, stages: Sequence[str]) -> tuple[str, ...]:
+    """How far a model knew these stages before it played them."""
+    if model != MARIO:
+        return ()
+    trained, validation = (sum(stage in known for stage in stages) for known in (TRAINED, VALIDATION))
+    if len(stages) == 1:
+        words = "trained on this stage", "validation stage"
+    else:
+        words = f"trained on {trained} of {len(stages)} stages", counted(validation, "validation stage")
+    return tuple(label for label, count in zip(words, (trained, validation), strict=True) if count)
 
 
 def require_play(run: Run) -> None:

@@ -7,6 +7,13 @@ from dataclasses import dataclass
 from mario_llm.base.errors import UsageError
 
 START_X = 40
+HELD_OUT = ("1-1", "3-3", "3-4", "5-1", "6-1", "7-1")
+"""`local/mario` never trained on these, nor on Lost Levels."""
+VALIDATION = ("2-1", "4-1", "4-3")
+"""It never trained on these either, but its settings were chosen on them."""
+ALL_STAGES = tuple(f"{world}-{level}" for world in range(1, 9) for level in range(1, 5))
+# The seven actions can't clear 8-4.
+TRAINED = tuple(stage for stage in ALL_STAGES if stage not in (*HELD_OUT, *VALIDATION, "8-4"))
 # x at the flag or the axe. The mazes 4-4, 7-4 and 8-4 loop, so they have no length.
 _FINISH_X = {
     1: (3161, 3161, 2425, 2247),

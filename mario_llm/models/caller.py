@@ -16,7 +16,16 @@ from mario_llm.base.seeds import derive_seed
 from mario_llm.base.text import one_line
 from mario_llm.models.budget import Bill, Gate
 from mario_llm.models.reply_json import InvalidReply, read_object
-from mario_llm.models.types import REFUSALS, InProcess, Message, Model, ProviderError, Reply, Request
+from mario_llm.models.types import (
+    REFUSALS,
+    InProcess,
+    Message,
+    Model,
+    NoVision,
+    ProviderError,
+    Reply,
+    Request,
+)
 from mario_llm.store.run import Run, RunWriter
 
 _BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
@@ -95,7 +104,9 @@ class Caller:
         *,
         journal: str = "calls",
         limit_flag: str = "--max-decisions",
+        no_vision_note: str | None = None,
     ) -> None:
+        """With a `no_vision_note`, which the user is told, a model that refuses pictures gets none."""
         self.usage = Usage()
         self._model = model
         self._run = run
@@ -107,9 +118,12 @@ class Caller:
         self._on_event = on_event
         self._said: set[str] = set()
         self._lock = threading.Lock()
+        self._no_vision_note = no_vision_note
+        self._drops_pictures = False
         for call in run.records(journal, LoggedCall):
             budget.charge(call.reply.cost_usd or 0.0)
             self.usage.add(call)
+            self._drops_pictures |= no_vision_note in call.reply.notes
 
     def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
         """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.
@@ -150,8 +164,11 @@ class Caller:
         if (logged := self._log.get(call_id)) is not None:
             return Reply(**logged["reply"])
         with self._budget.admit(self._model.paid) as bill:
-            described = self._describe(request)
+            described = self._describe(self._as_sent(request))
             reply, seconds = self._complete(request, bill)
+            if self._drops_pictures and self._no_vision_note:  # perhaps only since this very call
+                described = self._describe(self._as_sent(request))
+                reply = replace(reply, notes=[*reply.notes, self._no_vision_note])
             self._log.append(call_id, {"request": described, "reply": asdict(reply), "seconds": seconds})
             bill.cost_usd = reply.cost_usd or 0.0
             with self._lock:
@@ -166,14 +183,23 @@ class Caller:
         for retries in itertools.count():
             started = time.perf_counter()
             try:
-                return self._model.complete(request), round(time.perf_counter() - started, 4)
+                return self._model.complete(self._as_sent(request)), round(time.perf_counter() - started, 4)
             except ProviderError as error:
+                if isinstance(error, NoVision) and self._no_vision_note and not self._drops_pictures:
+                    self._drops_pictures = True
+                    return self._complete(request, bill)
                 if error.kind in REFUSALS and not (bill.proven or self.usage.calls):
                     raise UsageError(str(error)) from error
                 wait = self._wait_after(error, retries)
                 self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
                 (bill.pause or time.sleep)(wait)
         raise AssertionError("unreachable")
+
+    def _as_sent(self, request: Request) -> Request:
+        if not self._drops_pictures:
+            return request
+        texts = (replace(m, parts=tuple(p for p in m.parts if isinstance(p, str))) for m in request.messages)
+        return replace(request, messages=tuple(texts))
 
     def _wait_after(self, error: ProviderError, retries: int) -> float:
         """How long to wait before the next try. Raises if there should be none."""

@@ -12,7 +12,7 @@ from typing import Any, Self
 from mario_llm.base.text import one_line
 from mario_llm.models.endpoint import Endpoint
 from mario_llm.models.json_paths import count_at, dig, text_at
-from mario_llm.models.types import ProviderError
+from mario_llm.models.types import NoVision, ProviderError
 from mario_llm.models.wire import Response
 
 _MAX_SCANNED_CHARACTERS = 20_000
@@ -109,7 +109,7 @@ class Failure:
             return ProviderError(str(self._wrong_address()), "unreachable")
         # Local servers report these two with HTTP 500.
         if self.status >= 400 and _NO_VISION.search(self.evidence):
-            return self._setup(f"{self.endpoint.spec} can't see images", provider.vision_hint)
+            return NoVision(f"{self.endpoint.spec} can't see images ({self.quote}). {provider.vision_hint}")
         if self.status == 413 or (self.status >= 400 and _CONTEXT.search(self.evidence)):
             way_out = f"{provider.context_hint} Or lower --max-tokens or --scale."
             return self._setup(f"The request is too long for {self.endpoint.spec}", way_out)

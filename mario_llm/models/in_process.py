@@ -8,7 +8,7 @@ import PIL.Image
 
 from mario_llm.models.constrained import Sampling, Written
 from mario_llm.models.resources import return_freed_memory
-from mario_llm.models.types import Image, ModelOptions, ProviderError, Reply, Request
+from mario_llm.models.types import Image, ModelOptions, NoVision, ProviderError, Reply, Request
 
 DEFAULT_TEMPERATURE = 0.7
 DEFAULT_MAX_TOKENS = 512
@@ -34,9 +34,8 @@ class InProcessModel[Loaded](ABC):
     def complete(self, request: Request) -> Reply:
         parts = (part for message in request.messages for part in message.parts)
         if not self._vision and any(isinstance(part, Image) for part in parts):
-            raise ProviderError(
-                f"{self._spec} reads only text, not images. Use local/smolvlm2-500m or another that sees.",
-                "setup",
+            raise NoVision(
+                f"{self._spec} reads only text, not images. Use local/smolvlm2-500m or another that sees."
             )
         with self._lock:
             self._loaded = self._loaded or self._load()

@@ -10,11 +10,15 @@ from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.endpoint import find_endpoint, read_variable
 from mario_llm.models.hf import names as hf_names
 from mario_llm.models.providers import Provider, load_providers
-from mario_llm.models.types import Model, ModelOptions
+from mario_llm.models.types import OR_SCENE, Model, ModelOptions
 
 EMBEDDED = "local"
 HF = "hf"
-DEFAULT_EMBEDDED_MODEL = "smolvlm2-500m"
+MARIO = f"{EMBEDDED}/mario"
+"""Trained for the game, and for nothing else."""
+GENERALIST = f"{EMBEDDED}/smolvlm2-500m"
+"""What `local` means in a play that `MARIO` can't serve."""
+EMBEDDED_NAMES = ("mario", *EMBEDDED_MODELS)
 
 _BASELINES = ("blind/random", "blind/run", "blind/hop")
 _FAMILIES = {"openai": r"gpt-|chatgpt-|o\d", "anthropic": r"claude-", "gemini": r"gemini-"}
@@ -41,6 +45,12 @@ def canonical_spec(spec: str) -> str:
     return f"{name}/{model}"
 
 
+def is_plain_local(spec: str) -> bool:
+    """Whether a spec, as it was written, leaves the choice of an embedded model open."""
+    provider, _, model = (part.strip().lower() for part in spec.partition("/"))
+    return provider == EMBEDDED and not model
+
+
 def runs_here(spec: str) -> bool:
     """Whether a canonical spec names a model whose weights are loaded into this process."""
     return spec.startswith((f"{EMBEDDED}/", f"{HF}/"))
@@ -49,7 +59,7 @@ def runs_here(spec: str) -> bool:
 def is_tiny(spec: str) -> bool:
     """Whether a canonical spec names a model so small that it needs the brief prompts."""
     name, _, model = spec.partition("/")
-    return name == EMBEDDED or (name == HF and hf_names.is_tiny(model))
+    return (name == EMBEDDED and spec != MARIO) or (name == HF and hf_names.is_tiny(model))
 
 
 def public_spec(spec: str) -> str:
@@ -86,11 +96,14 @@ def open_model(
 
 
 def _open_embedded(name: str, options: ModelOptions, on_event: Listener, needs_vision: bool) -> Model:
+    if f"{EMBEDDED}/{name}" == MARIO:
+        from mario_llm.models.mario.model import MarioModel
+
+        return MarioModel(options, on_event)
     if needs_vision and not EMBEDDED_MODELS[name].vision:
-        sighted = " or ".join(
-            f"{EMBEDDED}/{other}" for other, entry in EMBEDDED_MODELS.items() if entry.vision
+        raise UsageError(
+            f"{EMBEDDED}/{name} is text-only and can't see the game. Use {MARIO} or {GENERALIST}. {OR_SCENE}"
         )
-        raise UsageError(f"{EMBEDDED}/{name} is text-only and can't see the game. Use {sighted}.")
     from mario_llm.models.embedded.model import EmbeddedModel
 
     return EmbeddedModel(name, options, on_event)
@@ -107,11 +120,11 @@ def _open_hf(name: str, options: ModelOptions, on_event: Listener, needs_vision:
 
 
 def _embedded_name(model: str) -> str:
-    name = model.lower() or DEFAULT_EMBEDDED_MODEL
-    if name not in EMBEDDED_MODELS:
+    name = model.lower() or EMBEDDED_NAMES[0]
+    if name not in EMBEDDED_NAMES:
         raise UsageError(
-            f"Unknown embedded model {one_line(model, 100)!r}.{did_you_mean(name, EMBEDDED_MODELS)}\n"
-            f"`local/` takes {', '.join(EMBEDDED_MODELS)}."
+            f"Unknown embedded model {one_line(model, 100)!r}.{did_you_mean(name, EMBEDDED_NAMES)}\n"
+            f"`local/` takes {', '.join(EMBEDDED_NAMES)}."
         )
     return name
 
@@ -124,7 +137,7 @@ def _guess(prefix: str, model: str, providers: dict[str, Provider]) -> str:
     before_colon, _, after_colon = word.partition(":")
     if model and (nearest := did_you_mean(prefix, [EMBEDDED, *providers, "blind", "moves"])):
         return nearest
-    if word.lower() in EMBEDDED_MODELS:
+    if word.lower() in EMBEDDED_NAMES:
         return f" Did you mean '{EMBEDDED}/{word.lower()}'?"
     for name, family in _FAMILIES.items():
         if re.match(family, word, re.IGNORECASE):

@@ -95,3 +95,13 @@ class ProviderError(MarioError):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+
+
+OR_SCENE = "Or add --scene, which describes the screen in words."
+
+
+class NoVision(ProviderError):
+    """The model takes no pictures."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(f"{message} {OR_SCENE}", "setup")

@@ -17,6 +17,7 @@ from mario_llm.base.text import counted, one_line
 from mario_llm.bench.figures import measure_of
 from mario_llm.bench.statistics import Mean
 from mario_llm.bench.summary import ArmSummary, Summary
+from mario_llm.game.settings import training_labels
 from mario_llm.game.stages import parse_stage
 from mario_llm.report.tables import leagues
 from mario_llm.report.video.fonts import font_files, font_for
@@ -222,8 +223,11 @@ def _name(arm: ArmSummary) -> str:
     """Cut in the middle, since the end often tells two arms apart."""
     name = one_line(arm.name)
     name = name if len(name) <= 56 else f"{name[:25]}…{name[-30:]}"
-    if "with rewinds" in arm.labels and "rewinds" not in name:
-        name += " (with rewinds)"
+    notes = [*training_labels(arm.model, [figures.stage or "" for figures in arm.stages])]
+    notes += [
+        f"with {aid}" for aid in ("rewinds", "scene text") if f"with {aid}" in arm.labels and aid not in name
+    ]
+    name += f" ({', '.join(notes)})" if notes else ""
     return name.replace("$", r"\$")  # a pair of them would be read as mathematics
 
 

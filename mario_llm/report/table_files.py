@@ -106,13 +106,13 @@ def _results_csv(summary: Summary) -> bytes:
     )
     rows = (
         (
-            *(arm.name, arm.model, ", ".join(kind_of(arm)), arm.league, figures.stage or "all"),
+            *(arm.name, arm.model, ", ".join(kind_of(arm, stage)), arm.league, figures.stage or "all"),
             *(*_spread(figures.progress), *_spread(figures.x), *(figures.clear_interval or (None, None))),
             *(getattr(figures, name) for name in _FIGURE_COLUMNS),
             *((None, None) if figures.stage else (arm.rank, arm.verdict)),
         )
         for arm in summary.arms
-        for figures in (arm.overall, *arm.stages)
+        for stage, figures in ((None, arm.overall), *enumerate(arm.stages))
     )
     return csv_bytes(columns, rows)
 

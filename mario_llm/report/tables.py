@@ -67,18 +67,22 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
     rows = []
     for arm in arms:
         figures = arm.overall if stage is None else arm.stages[stage]
-        cells = {"Arm": arm.name, "Kind": ", ".join(kind_of(arm)), "Rank": str(arm.rank or "-")}
+        cells = {"Arm": arm.name, "Kind": ", ".join(kind_of(arm, stage)), "Rank": str(arm.rank or "-")}
         cells |= _cells(figures, rewinds="with rewinds" in arm.labels) | {"Verdict": arm.verdict}
         if stage is not None:
-            del cells["Kind"], cells["Rank"], cells["Verdict"]
+            del cells["Rank"], cells["Verdict"]
+            if all(other.stage_labels[stage] == other.labels for other in arms):
+                del cells["Kind"]
         elif not any(other.rank for other in arms):
             del cells["Rank"]
         rows.append(cells)
     return Table(title, tuple(rows[0]), tuple(tuple(cells.values()) for cells in rows))
 
 
-def kind_of(arm: ArmSummary) -> tuple[str, ...]:
-    return arm.labels if arm.protocol == "precise" else (*arm.labels, arm.protocol)
+def kind_of(arm: ArmSummary, stage: int | None) -> tuple[str, ...]:
+    """On the stage of this index, or over all."""
+    labels = arm.labels if stage is None else arm.stage_labels[stage]
+    return labels if arm.protocol == "precise" else (*labels, arm.protocol)
 
 
 def _cells(figures: Figures, rewinds: bool) -> dict[str, str]:

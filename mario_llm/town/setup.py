@@ -13,14 +13,14 @@ from mario_llm.base.events import Listener, Notice
 from mario_llm.base.prompts import Prompts, chosen_sources
 from mario_llm.base.text import is_english
 from mario_llm.models.providers import load_providers
-from mario_llm.models.specs import EMBEDDED, canonical_spec, is_tiny, runs_here
+from mario_llm.models.specs import EMBEDDED, MARIO, canonical_spec, is_plain_local, is_tiny, runs_here
 from mario_llm.store.run import RunWriter, create_run
 from mario_llm.town.doubts import doubts
 from mario_llm.town.scenario import Scenario
 from mario_llm.town.scenario_file import read_scenario, scenario_path
 from mario_llm.town.settings import KIND, TownSettings
 
-_EMBEDDED_MODEL = "smollm2-1.7b"
+_EMBEDDED_MODEL = f"{EMBEDDED}/smollm2-1.7b"
 _HOSTED_JOBS = 8
 
 
@@ -66,7 +66,12 @@ def make_setup(
 def _town_model(spec: object) -> str:
     if not isinstance(spec, str):
         raise UsageError('A town\'s `model` is a spec such as "local". Your own player only plays Mario.')
-    provider, _, name = (part.strip().lower() for part in spec.partition("/"))
+    provider = spec.partition("/")[0].strip().lower()
     if provider in ("blind", "moves"):
         raise UsageError(f"A town needs a language model, and {provider}/ only presses Mario's buttons.")
-    return canonical_spec(f"{EMBEDDED}/{_EMBEDDED_MODEL}" if provider == EMBEDDED and not name else spec)
+    model = _EMBEDDED_MODEL if is_plain_local(spec) else canonical_spec(spec)
+    if model == MARIO:
+        raise UsageError(
+            f"{MARIO} only plays Mario. For a town give `local`, which is {_EMBEDDED_MODEL} there."
+        )
+    return model

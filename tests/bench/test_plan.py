@@ -101,6 +101,16 @@ def test_arms_get_distinct_names_controls_and_the_baselines_of_their_rules():
     ]
 
 
+def test_all_and_held_out_name_sets_of_stages(tmp_path):
+    def stages(*given):
+        file = write_arms(tmp_path / "c.toml", {"model": "blind/run"}, stages=given)
+        return draft_comparison(read_wishes(file), ignore).comparison.settings.stages
+
+    assert stages("3-2,Held-Out", "1-1") == ("3-2", "1-1", "3-3", "3-4", "5-1", "6-1", "7-1")
+    assert len(stages("all", "held_out")) == 32
+    assert mario_llm.compare(model="blind/run", stage="all", episodes=1, dry_run=True).arms[0].episodes == 32
+
+
 def test_paths_are_relative_to_the_file(tmp_path):
     (tmp_path / "study/words").mkdir(parents=True)
     (tmp_path / "study/words/precise_rules.md").write_text("Be bold.", encoding="utf-8")

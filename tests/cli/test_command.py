@@ -47,6 +47,8 @@ def test_json_is_all_that_standard_output_holds(tmp_path):
         ("play --model gpt-6-luna", "openai/gpt-6-luna"),
         ("play --model blind/rnadom", "blind/random"),
         ("play --model local/smollm2-135m", "text-only"),
+        ("play --model local/mario --protocol classic", "can't play with --protocol classic"),
+        ("town run --model local/mario", "only plays Mario"),
         ("play --model moves/none.json", "does not exist"),
         ("play --scale 0", "--scale"),
         ("play --scale nan", "--scale"),

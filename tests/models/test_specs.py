@@ -22,7 +22,7 @@ def keys(monkeypatch):
 @pytest.mark.parametrize(
     ("spec", "canonical"),
     [
-        ("local", "local/smolvlm2-500m"),
+        ("local", "local/mario"),
         (" Local/SmolVLM-256M ", "local/smolvlm-256m"),
         ("OpenAI/Any-Model", "openai/Any-Model"),
         ("openrouter/qwen/qwen3-vl:free", "openrouter/qwen/qwen3-vl:free"),
@@ -44,6 +44,8 @@ def test_canonical_spec(spec, canonical):
         ("random", "'blind/random'"),
         ("opnai/gpt-6-luna", "Did you mean 'openai'"),
         ("llama.cpp/x", "Did you mean 'llamacpp'"),
+        ("mario", "'local/mario'"),
+        ("local/maria", "Did you mean 'mario'"),
         ("locl", "Did you mean 'local'"),
         ("local/smolvlm-500m", "Did you mean 'smolvlm2-500m'"),
         ("openai", "openai/gpt-6-luna"),
@@ -100,7 +102,7 @@ def test_opening_makes_no_call():
 def test_local_is_refused_before_any_download():
     with pytest.raises(UsageError, match="takes no --base-url"):
         open_model("local", ModelOptions(base_url="http://localhost"))
-    with pytest.raises(UsageError, match=r"text-only.*local/smolvlm2-500m"):
+    with pytest.raises(UsageError, match=r"text-only.*local/smolvlm2-500m.*--scene"):
         open_model("local/smollm2-135m", ModelOptions(), needs_vision=True)
 
 

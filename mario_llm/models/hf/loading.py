@@ -16,6 +16,7 @@ from mario_llm.models.hf.chat import Chat
 from mario_llm.models.hf.hardware import Hardware, is_out_of_memory
 from mario_llm.models.hf.names import FOR_A_CPU
 from mario_llm.models.hub import describe_size, hub_silenced
+from mario_llm.models.types import OR_SCENE
 
 _NO_REMOTE_CODE = {"trust_remote_code": False}
 _UNSTATED_CONTEXT = 1_000_000
@@ -46,7 +47,9 @@ def read_blueprint(name: str, needs_vision: bool) -> Blueprint:
         if not vision and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
             raise UsageError(f"hf/{name} is no chat model: a {config.model_type} writes no replies.")
         if needs_vision and not vision:
-            raise UsageError(f"hf/{name} is text-only and can't see the game. Use one like hf/{FOR_A_CPU}.")
+            raise UsageError(
+                f"hf/{name} is text-only and can't see the game. Use one like hf/{FOR_A_CPU}. {OR_SCENE}"
+            )
         reader = transformers.AutoProcessor if vision else transformers.AutoTokenizer
         processor = reader.from_pretrained(name, **_NO_REMOTE_CODE)
         if vision and not hasattr(processor, "image_processor"):
