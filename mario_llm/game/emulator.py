@@ -24,7 +24,7 @@ type Screen = NDArray[np.uint8]
 type Footing = Literal["ground", "air", "water"]
 
 _PAD_BITS = {"right": 0x80, "left": 0x40, "B": 0x02, "A": 0x01}
-_PAD = {action: sum(_PAD_BITS[button] for button in action.buttons) for action in Action}
+PAD = {action: sum(_PAD_BITS[button] for button in action.buttons) for action in Action}
 
 _PLAYER_ROUTINE, _IN_CONTROL = 0x0E, 8
 _AIRBORNE = 0x1D
@@ -101,7 +101,7 @@ class Game:
         """Run one frame. Not to be called once there is an `ending`."""
         if self._recent.maxlen:
             self._recent.append((self.frame, self.screen()))
-        _, _, over, _, info = self._env.step(_PAD[action])
+        _, _, over, _, info = self._env.step(PAD[action])
         self.frame += 1
         self.held = action
         self.odometer.update(self._area(), self.x, self._ram[_PLAYER_ROUTINE] == _IN_CONTROL)

@@ -36,7 +36,7 @@ def converted_folder(
     files: Sequence[str],
     download_bytes: int,
     build: Build,
-    version: int,
+    version: int | str,
     on_event: Listener = ignore,
 ) -> Path:
     """The folder that `build` makes from these files of a Hub repository, made now if need be.

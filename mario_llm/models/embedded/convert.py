@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from mario_llm.models.embedded import layout
 from mario_llm.models.embedded.decoder_graph import build_decoder
@@ -15,8 +16,13 @@ _DECODER_SHARE = 0.8
 
 
 def convert(sources: Mapping[str, Path], folder: Path, report: Callable[[float], None]) -> None:
-    weights = Weights(sources["model.safetensors"])
     config = json.loads(sources["config.json"].read_bytes())
+    write_model(Weights(sources["model.safetensors"]), config, sources["tokenizer.json"], folder, report)
+
+
+def write_model(
+    weights: Weights, config: dict[str, Any], tokenizer: Path, folder: Path, report: Callable[[float], None]
+) -> None:
     has_vision = "vision_config" in config
     text_config = config["text_config"] if has_vision else config
     prefix = "model.text_model" if has_vision else "model"
@@ -29,7 +35,7 @@ def convert(sources: Mapping[str, Path], folder: Path, report: Callable[[float],
         context=text_config["max_position_embeddings"],
     )
     shape.write(folder)
-    shutil.copyfile(sources["tokenizer.json"], folder / layout.TOKENIZER)
+    shutil.copyfile(tokenizer, folder / layout.TOKENIZER)
     EmbeddingTable.write(folder / layout.EMBEDDINGS, weights[f"{prefix}.embed_tokens.weight"])
     with writing_graph(folder / layout.DECODER) as graph:
         build_decoder(

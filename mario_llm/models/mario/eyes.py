@@ -1,0 +1,43 @@
+"""The encoder: from a picture of any size to a `Sight`."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from mario_llm.models.in_process import decode_png
+from mario_llm.models.mario.sight import HEIGHT, MOST_THINGS, WIDTH, Kind, Sight
+from mario_llm.models.mario.weights import open_graph
+
+CELL_PIXELS = 8
+_SURE_ENOUGH = 0.4
+_SAME_THING_PIXELS = 4
+
+
+class Eyes:
+    def __init__(self) -> None:
+        self._session = open_graph("eyes.onnx")
+
+    def look(self, png: bytes) -> Sight:
+        picture = at_game_size(np.asarray(decode_png(png)))
+        (tiles,), (cells,) = self._session.run(None, {"pictures": picture[None]})
+        return Sight(tiles.argmax(axis=-1).astype(np.uint8), _things(cells))
+
+
+def at_game_size(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    method = cv2.INTER_AREA if picture.shape[1] >= WIDTH else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(picture, (WIDTH, HEIGHT), interpolation=method), np.uint8)
+
+
+def _things(cells: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each cell has scores of the kinds, then the way from its middle to its thing. The surest come first."""
+    sureness = 1 - softmax(cells[..., :-2], axis=-1)[..., Kind.NOTHING]
+    things, count = np.zeros((MOST_THINGS, 3), np.float32), 0
+    for row, column in sorted(np.argwhere(sureness > _SURE_ENOUGH), key=lambda at: -sureness[*at]):
+        cell = cells[row, column]
+        place = (np.array([column, row]) + 0.5 + cell[-2:] / 2) * CELL_PIXELS
+        is_known = (np.abs(things[:count, 1:] - place).max(axis=1) < _SAME_THING_PIXELS).any()
+        if count < MOST_THINGS and not is_known:
+            things[count] = (1 + cell[1:-2].argmax(), *place)
+            count += 1
+    return things

@@ -1,0 +1,1 @@
+"""Makes `local/mario` from nothing. See training/README.md."""

@@ -1,0 +1,1 @@
+"""A fast stand-in for the emulator, for training alone. No score comes from it."""

@@ -1,0 +1,50 @@
+"""Write the trained parts as the files that ship, in float16."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from mario_llm.models.mario import language, weights
+from mario_llm.models.mario.senses import MOVES, TERRAIN_WIDTH, THING_WIDTH
+from mario_llm.models.mario.sight import HEIGHT, WIDTH
+from training.course import trained
+from training.eyes import Eyes
+from training.policy import Policy
+
+
+def export(folder: Path, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    pictures = torch.zeros(1, HEIGHT, WIDTH, 3, dtype=torch.uint8)
+    _write_graph(trained(folder, "eyes", Eyes()), {"pictures": pictures}, out / "eyes.onnx")
+    senses = {"terrain": torch.zeros(1, TERRAIN_WIDTH), "things": torch.zeros(2, THING_WIDTH)}
+    _write_graph(trained(folder, "policy", Policy()), senses, out / "policy.onnx")
+
+    learned = torch.load(folder / "language.pt")["weights"]
+    words, head = learned.pop("words").int(), learned["lm_head.weight"]
+    learned["lm_head.weight"] = torch.cat([head[: len(words)][words > 0], head[-len(MOVES) :]])
+    arrays = {name: weight.half().numpy() for name, weight in learned.items()}
+    np.savez(out / language.FILE, words=words[words > 0].numpy(), **arrays)
+
+    checksums = {name: weights.checksum(out / name) for name in weights.FILES}
+    (out / weights.CHECKSUMS).write_text(json.dumps(checksums, indent=2) + "\n", encoding="utf-8")
+
+
+def _write_graph(model: nn.Module, inputs: dict[str, Tensor], path: Path) -> None:
+    buffer, any_length = io.BytesIO(), {name: {0: "count"} for name in inputs if name == "things"}
+    torch.onnx.export(
+        model, tuple(inputs.values()), buffer, input_names=list(inputs), dynamic_axes=any_length, dynamo=False
+    )
+    graph = (proto := onnx.load_from_string(buffer.getvalue())).graph
+    # onnxruntime widens them again when it loads the graph.
+    for weight in graph.initializer:
+        if weight.data_type == TensorProto.FLOAT:
+            name, short = weight.name, f"{weight.name}.half"
+            weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), short))
+            graph.node.insert(0, helper.make_node("Cast", [short], [name], to=TensorProto.FLOAT))
+    onnx.save(proto, path)
