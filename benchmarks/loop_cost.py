@@ -44,7 +44,7 @@ class StandIn:
 
 def play(player: str, decisions: int, out: Path) -> None:
     if player == "local":
-        mario_llm.play(until_clear=True, max_decisions=decisions, out=out)
+        mario_llm.play(model="local/smolvlm2-500m", until_clear=True, max_decisions=decisions, out=out)
         return
     plan = make_plan(None, None, ignore, stage="1-1", model=player, attempts=10_000, max_decisions=decisions)
     with plan.create_run(out) as run:
@@ -86,7 +86,7 @@ def main(parts: list[str]) -> None:
         print(f"peak at 2,000 decisions {long:.0f} MB, at 200 {short:.0f} MB: {long / short:.2f}; target 1.2")
     if "local" in parts:
         peak = peak_megabytes("local", 30)
-        print(f"local, 30 decisions with lessons, embedder and video: peak {peak:.0f} MB; target 1,200")
+        print(f"SmolVLM2, 30 decisions with lessons, embedder and video: peak {peak:.0f} MB; target 1,200")
 
 
 if __name__ == "__main__":

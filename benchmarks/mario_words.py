@@ -54,10 +54,7 @@ NUMBERS = [
 NAMES = sorted(
     {*mario_ram.DANGERS, *mario_ram.TILES.values(), "wall", "staircase", "lift", "spring"}, key=len
 )
-CLAIM = re.compile(
-    rf"(?P<name>{'|'.join(NAMES[::-1])})(?: is)? "
-    r"(?:(?P<count>\w+) blocks? (?P<way>ahead|behind)|(?P<beyond>beyond it)|right )"
-)
+CLAIM = re.compile(rf"({'|'.join(NAMES[::-1])})(?: is)? (?:(\w+) blocks? ahead|right )")
 OBEYS: dict[str, Callable[[Move], bool]] = {
     "jump": lambda move: move.action.jumps,
     "long_jump": lambda move: move.action.jumps and move.frames >= 20,
@@ -75,18 +72,11 @@ OBEYS: dict[str, Callable[[Move], bool]] = {
 def check(explanation: str, facts: list[mario_ram.Fact]) -> tuple[list[bool], bool | None]:
     """Whether each claim is true to within a block, and whether the nearest danger is among the true ones."""
     ahead = [fact for fact in facts if fact.right > -8]
-    claims: list[tuple[str, float, float]] = []
-    for claim in CLAIM.finditer(explanation):
-        blocks = (
-            NUMBERS.index(claim["count"]) * (1 if claim["way"] == "ahead" else -1) if claim["count"] else 0
-        )
-        low, high = (
-            (claims[-1][1], claims[-1][2] + 2) if claim["beyond"] and claims else (blocks - 1, blocks + 1)
-        )
-        claims.append((claim["name"].replace("staircase", "wall"), low, high))
-    borne_out = [
-        [f for f in facts if f.name == name and low <= f.right / 16 <= high] for name, low, high in claims
+    claims = [
+        (name.replace("staircase", "wall"), NUMBERS.index(count or "zero"))
+        for name, count in CLAIM.findall(explanation)
     ]
+    borne_out = [[f for f in facts if f.name == name and abs(f.right / 16 - n) <= 1] for name, n in claims]
     verdicts = [bool(found) for found in borne_out]
     if not claims:  # it says that the way is clear, or something that can't be checked
         verdicts = [bool(re.search("is clear|Nothing is", explanation)) and not ahead]
@@ -104,7 +94,7 @@ def moments(runs: list[Run]) -> Iterator[tuple[ModelPlayer, Turn, Any]]:
 
     for run in runs:
         settings, trail = PlaySettings.of(run), []
-        player = ModelPlayer(settings, SimpleNamespace(ask=ask), Prompts(run.prompts()), [])
+        player = ModelPlayer(settings, SimpleNamespace(ask=ask), Prompts.load(None), [])
         with Game(settings.parsed_stage, keep_earlier_frames=True) as game:
             for step in walk(game, read_steps(run)):
                 turn = Turn(step.number, len(trail), game, trail[-8:], (), ())
@@ -132,17 +122,18 @@ def main() -> None:
     for player, turn, event in moments(runs):
         if isinstance(event, Failure):
             cause, lesson = mario_ram.cause_of_death(turn.game), player.learn(event).text
-            named = re.search("|".join(NAMES[::-1]), lesson)
-            tallies["Lessons that name the cause"].append(bool(named) and named[0] == cause)
+            blamed = re.search("|".join(NAMES[::-1]), lesson)
+            tallies["Lessons that name the cause"].append(bool(blamed) and blamed[0] == cause)
             if options.show:
                 print(f"{turn.game.stage}, died of {cause}: {lesson}")
             continue
         if index in checked:
-            verdicts, names_danger = check(event.explanation, mario_ram.facts(turn.game))
+            verdicts, named = check(event.explanation, facts := mario_ram.facts(turn.game))
             tallies["Claims that are true"] += verdicts
-            tallies["Nearest danger named"] += [] if names_danger is None else [names_danger]
+            tallies["Nearest danger named"] += [] if named is None else [named]
             if index in checked[: options.show]:
-                print(f"{turn.game.stage}, {verdicts} {names_danger}: {event.explanation} {event.reason}")
+                near = [f"{f.name} {f.right / 16:.1f}" for f in sorted(facts, key=lambda f: abs(f.right))[:4]]
+                print(f"{turn.game.stage} {near} {verdicts} {named}: {event.explanation} {event.reason}")
         if index in corrected:
             intent, text = corrected[index]
             note = Recalled(id=1, kind="correction", text=text, ahead=0)

@@ -9,7 +9,7 @@ from mario_llm.models.mario import weights
 from training import eyes, language, policy
 from training.export import export
 
-_STEPS = {"policy": (policy.train, 88), "eyes": (eyes.train, 13), "language": (language.train, 12)}
+_STEPS = {"policy": (policy.train, 80), "eyes": (eyes.train, 19), "language": (language.train, 18)}
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)  # the steps are small, and two of them can run side by side
+    torch.set_flush_denormal(True)
     for name in given.steps or [*_STEPS, "export"]:
         if name == "export":
             export(given.work, given.out)

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel
 
-from mario_llm.models.mario.language import BASE, CUE_WIDTH, LAYERS, MOST_NOTE_TOKENS, SPOTS, cue, cues
-from mario_llm.models.mario.scene import DANGERS, culprit_in, shows_mario, spots_in
+from mario_llm.models.mario.language import BASE, CUE_WIDTH, LAYERS, MOST_NOTE_TOKENS, cue, cues
+from mario_llm.models.mario.scene import DANGERS, culprit_in, shows_mario, worth_naming
 from mario_llm.models.mario.senses import FOOTINGS, MOVES, Floats
 from training import phrases
 from training.arena import Arena
@@ -25,8 +25,8 @@ from training.course import Course, fast_math, trained
 from training.invent import any_level
 from training.policy import Policy, sample
 
-_RANK = 16
-_SPEECHES, _CORRECTIONS = 24, 24
+_RANK = 24
+_SPEECHES, _CORRECTIONS = 16, 32
 _MOST_WORDS = 256
 _INTENTS: dict[str, Callable[[str, int], bool]] = {
     "jump": lambda action, _: "jump" in action,
@@ -54,7 +54,8 @@ class Language(nn.Module):
         super().__init__()
         self.tokenizer = Tokenizer.from_file(hf_hub_download(BASE.repo, "tokenizer.json"))
         with fast_math() as precision:
-            self.model = AutoModel.from_pretrained(BASE.repo, dtype=precision).requires_grad_(False)
+            self.model = AutoModel.from_pretrained(BASE.repo, dtype=precision, attn_implementation="eager")
+        self.model.requires_grad_(False)
         del self.model.layers[LAYERS:]
         for parent in list(self.model.layers.modules()):
             for name, child in parent.named_children():
@@ -117,10 +118,11 @@ def train(folder: Path, minutes: float) -> None:
     wordings = tomllib.loads(Path(__file__).with_name("corrections.toml").read_text(encoding="utf-8"))
     pairs = [(text, intent) for intent, texts in wordings.items() for text in texts]
     validation, learned = pairs[::12], [pair for number, pair in enumerate(pairs) if number % 12]
+    batches = _alike_in_length(learned, chance)
     while course.goes_on():
-        texts, asked = _corrections(chance.sample(learned, _CORRECTIONS), chance)
+        texts, asked = _corrections(next(batches), chance)
         speaking = language.speech_loss(list(itertools.islice(speeches, _SPEECHES)))
-        course.step(speaking + 0.5 * functional.binary_cross_entropy_with_logits(language.read(texts), asked))
+        course.step(speaking + 2 * functional.binary_cross_entropy_with_logits(language.read(texts), asked))
         if course.report_is_due():
             texts, asked = _corrections(validation * 2, Random(0))
             with torch.no_grad():
@@ -134,18 +136,19 @@ def train(folder: Path, minutes: float) -> None:
 
 def _speeches(policy: Policy, chance: Random) -> Iterator[Speech]:
     """From the policy's play, with the rare cases made more common."""
-    arena = Arena(256, any_level, chance.getrandbits(31), retries=8)
+    arena = Arena(192, any_level, chance.getrandbits(31), retries=8)
     while True:
         sights, body = arena.games.look(), arena.body()
         moves = sample(policy.judge(arena.senses())[0]).numpy()
         results = arena.play(moves)
-        for game in chance.sample(range(len(moves)), 24):
+        found = [worth_naming(sights[game]) for game in range(48)]
+        for game in sorted(range(48), key=lambda game: len(found[game]) + chance.uniform(0, 3))[24:]:
             task = "turn" if shows_mario(sights[game]) and chance.random() < 0.98 else "blind turn"
             spots = [
                 replace(spot, name=chance.choice(DANGERS[1:]))
                 if spot.name in DANGERS[1:] and chance.random() < 0.3
                 else spot
-                for spot in spots_in(sights[game])[: SPOTS * (task == "turn")]
+                for spot in (found[game] if task == "turn" else [])
             ]
             follows = chance.choices((None, "correction", "lesson"), (88, 6, 6))[0]
             move = chance.choice(MOVES) if follows else MOVES[moves[game]]
@@ -155,17 +158,25 @@ def _speeches(policy: Policy, chance: Random) -> Iterator[Speech]:
             why = phrases.reason(spots, move, footing, speed, follows, way, chance)
             yield cues(task, spots, move, footing=footing, speed=speed, follows=follows), f"{seen}\n{why}\n"
         last = arena.games.look()
-        for game in np.flatnonzero(results["ending"] == Ending.DIED)[:4]:
+        for game in np.flatnonzero(results["ending"] == Ending.DIED)[:5]:
             failure, move = (
                 chance.choices(("died", "got stuck", "ran out of time"), (8, 3, 1))[0],
                 chance.choice(MOVES),
             )
-            found = culprit_in(last[game], failure)[: chance.random() < 0.95]
-            if found and failure == "died" and found[0].name != "pit" and chance.random() < 0.5:
-                found = [replace(found[0], name=chance.choice(DANGERS[1:]))]
-            cause, advice = phrases.lesson(failure, found[0] if found else None, move, chance)
-            yield cues(failure, found, move), f"{cause}\n{advice}\n"
+            cause = culprit_in(last[game], failure)[: chance.random() < 0.95]
+            if cause and failure == "died" and cause[0].name != "pit" and chance.random() < 0.5:
+                cause = [replace(cause[0], name=chance.choice(DANGERS[1:]))]
+            wrong, advice = phrases.lesson(failure, cause[0] if cause else None, move, chance)
+            yield cues(failure, cause, move), f"{wrong}\n{advice}\n"
         arena.go_on(results)
+
+
+def _alike_in_length(pairs: list[tuple[str, str]], chance: Random) -> Iterator[Sequence[tuple[str, str]]]:
+    """Batches that need little padding."""
+    while True:
+        by_length = sorted(pairs, key=lambda pair: len(pair[0]) + chance.uniform(0, 16))
+        batches = list(itertools.batched(by_length, _CORRECTIONS, strict=False))
+        yield from chance.sample(batches, len(batches))
 
 
 def _corrections(pairs: Sequence[tuple[str, str]], chance: Random) -> tuple[list[str], Tensor]:

@@ -10,18 +10,13 @@ _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve 
 
 
 def explanation(spots: Sequence[Spot], chance: Random) -> str:
-    """The nearest spot, and the next. If neither is a danger, the nearest danger takes the second place."""
     if not spots:
         return chance.choice(("The way ahead is clear.", "Nothing is in Mario's way."))
-    first, *others = spots
-    dangers = [spot for spot in others if spot.name in DANGERS and first.name not in DANGERS]
+    first, second = spots[0], spots[-1]
     opening = chance.choice(("{} is {}", "{} is {}", "there is {} {}")).format(_some(first), _place(first))
-    if not others:
+    if second is first:
         return _sentence(opening)
-    second = (dangers or others)[0]
-    is_close = 0 < first.blocks <= second.blocks <= first.blocks + 2
-    place = "beyond it" if is_close and chance.random() < 0.4 else _place(second)
-    return _sentence(f"{opening}, and {_some(second, second.name == first.name)} {place}")
+    return _sentence(f"{opening}, and {_some(second, second.name == first.name)} {_place(second)}")
 
 
 def reason(
@@ -37,7 +32,7 @@ def reason(
     if follows:
         source = "the correction asks" if follows == "correction" else "a lesson from here calls"
         return _sentence(f"{source} for {_noun(move)}")
-    spot = next((spot for spot in spots if spot.blocks >= 0), None)
+    spot = spots[0] if spots else None
     it = spot and _the(spot)
     if "jump" in move[0]:
         options = _jump_reasons(spot, _noun(move), footing, way)
@@ -46,7 +41,7 @@ def reason(
             "Mario is in the air, so he " + ("steers his fall" if move[0] != "noop" else "lets himself drop")
         ]
     elif move[0] == "left":
-        deed = "brakes" if speed >= 0.5 else "steps back"
+        deed = "brakes" if round(speed) > 0 else "steps back"
         options = (
             [f"Mario {deed} to line up with {it}", f"Mario {deed} before {it}"] if it else [f"Mario {deed}"]
         )
@@ -56,7 +51,7 @@ def reason(
         options = ["Mario can keep going", "there is no reason to stop"]
     elif move[0] == "right":
         options = [f"walking brings Mario closer to {it}", f"Mario edges towards {it}"]
-    elif spot.up > 2.5 * BLOCK_PIXELS and spot.name in DANGERS:
+    elif round(spot.up / BLOCK_PIXELS) > 2 and spot.name in DANGERS:
         options = [f"Mario keeps running while {it} is high up"]
     elif spot.blocks > 3:
         options = [f"there is room to run before {it}", f"Mario can run until {it} is near"]
@@ -93,10 +88,10 @@ def _jump_reasons(spot: Spot | None, jump: str, footing: str, way: tuple[int, in
 
 
 def _noun(move: tuple[str, int]) -> str:
-    action, hold = move[0], round(move[1] / 8)
+    action, hold = move
     if "jump" not in action:
         return {"noop": "a pause", "right": "a walk", "run right": "a run", "left": "a step back"}[action]
-    size = "short " if hold <= 1 else "high " if hold >= 3 else ""
+    size = "short " if hold <= 9 else "high " if hold >= 20 else ""
     return f"a {size}{'running jump' if 'run' in action else 'jump'}"
 
 
@@ -113,9 +108,8 @@ def _the(spot: Spot) -> str:
 
 
 def _place(spot: Spot) -> str:
-    if blocks := min(abs(spot.blocks), 15):
-        way = "ahead" if spot.blocks > 0 else "behind Mario"
-        return f"{_NUMBERS.split()[blocks]} block{'s' * (blocks > 1)} {way}"
+    if blocks := min(spot.blocks, 15):
+        return f"{_NUMBERS.split()[blocks]} block{'s' * (blocks > 1)} ahead"
     up = round(spot.up / BLOCK_PIXELS)
     if spot.name == "pit":
         return "right at Mario's feet"

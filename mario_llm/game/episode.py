@@ -50,7 +50,10 @@ class Episodes:
         game, learner, first = self._game, self._learner, self._decisions
         game.restore(game.start)
         self._invalid_in_a_row = 0
-        checkpoints = Checkpoints(game, self._settings.seed) if self._settings.until_clear else None
+        settings = self._settings
+        checkpoints = (
+            Checkpoints(game, settings.seed, settings.patience_frames) if settings.until_clear else None
+        )
         trail: tuple[Moment, ...] = ()
         rewound = False
         while True:

@@ -23,15 +23,18 @@ class Checkpoint:
 class Checkpoints:
     """One checkpoint for each small cell of the stage that Mario has stood or swum in."""
 
-    def __init__(self, game: Game, seed: int) -> None:
+    def __init__(self, game: Game, seed: int, patience_frames: int = 0) -> None:
         self._game = game
         self._seed = seed
+        self._patience_frames = patience_frames
+        self._news_frame = 0
         self._cells: dict[tuple[int, int, int], Checkpoint] = {(-1, 0, 0): Checkpoint(game.start, ())}
         self._decisions_without_news = 0
 
     @property
     def stalled(self) -> bool:
-        return self._decisions_without_news >= _PATIENCE_DECISIONS
+        has_had_time = self._game.frame - self._news_frame >= self._patience_frames
+        return has_had_time and self._decisions_without_news >= _PATIENCE_DECISIONS
 
     def visit(self, trail: tuple[Moment, ...]) -> None:
         """Note where the last step of the trail left Mario, alive."""
@@ -45,7 +48,7 @@ class Checkpoints:
         cell = (position.area, position.x // _CELL_PIXELS, position.y // _CELL_PIXELS)
         known = self._cells.get(cell)
         if known is None:
-            self._decisions_without_news = 0
+            self._decisions_without_news, self._news_frame = 0, self._game.frame
             self._cells[cell] = Checkpoint(self._game.snapshot(), trail)
         elif known.tries or self._game.frame < known.snapshot.frame:
             # A checkpoint that has been tried may be doomed, and a quicker one leaves more time.
@@ -61,8 +64,8 @@ class Checkpoints:
 
         checkpoint = max(self._cells.values(), key=promise)
         checkpoint.tries += 1
-        self._decisions_without_news = 0
         self._game.restore(checkpoint.snapshot)
+        self._decisions_without_news, self._news_frame = 0, self._game.frame
         return checkpoint.trail
 
 

@@ -70,6 +70,11 @@ class PlaySettings(CallSettings):
         return self.learns and self.uses_model and self.model != MARIO
 
     @property
+    def patience_frames(self) -> int:
+        """The least time without new ground before a rewind. `MARIO` makes many short moves, and waits."""
+        return 200 if self.model == MARIO else 0
+
+    @property
     def player_name(self) -> str:
         """The spec, without the folders of a moves file or a model."""
         if self.model.startswith("moves/"):

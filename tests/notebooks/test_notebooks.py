@@ -32,14 +32,14 @@ def test_a_notebook_is_stored_clean_with_working_forms(name):
 
 
 def test_play_runs_through_with_no_key(tmp_path):
-    model = "local/smolvlm-256m"
+    model = "local/mario"
     limits = {"MAX_DECISIONS": 1, "EPISODES": 1, "DECISIONS_EACH": 1}
-    with open_notebook("play", tmp_path, MODEL=model, RIVAL=model, DOWNLOAD=True, **limits) as kernel:
+    with open_notebook("play", tmp_path, RIVAL="local/smolvlm-256m", DOWNLOAD=True, **limits) as kernel:
         cells = kernel.run_all()
     shown, updates = cells["play"]
     assert f"{model} (zero-shot)" in shown and 'src="data:video/mp4;base64,' in shown
     assert len({frame for update in updates for frame in re.findall(r'image/png[^"]+', update)}) > 1
-    assert any("Reason: Mario must" in update for update in updates)
+    assert any(re.search(r"Reason: \w+", update) for update in updates)
     assert "video.mp4" in cells["download"][0]
     assert "1-1, x=40" in cells["correct"][0]
     assert "At step 1 it was told “Danger is just ahead." in cells["again"][0]

@@ -21,26 +21,26 @@ from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
 from mario_llm.models.embedded.decoder import Decoder
 from mario_llm.models.embedded.model import SOURCE_FILES
 from mario_llm.models.embedded.weights import EmbeddingTable, Floats, Weights
-from mario_llm.models.mario.scene import DANGERS, NAMES, Spot
+from mario_llm.models.mario.scene import NAMES, Spot
 from mario_llm.models.mario.senses import ACTIONS, FOOTINGS, MOVES
 from mario_llm.models.mario.sight import BLOCK_PIXELS
 from mario_llm.models.mario.weights import checked_file, checksum
 
 BASE = EMBEDDED_MODELS["smollm2-135m"]
-LAYERS = 10
-SPOTS = 4
+LAYERS = 6
 MOST_NOTE_TOKENS = 96
 FILE = "language.npz"
 
 _FACTS = {
     "name": NAMES,
-    "blocks": range(-3, 16),
+    "blocks": range(16),
     "up": range(-3, 7),
     "width": range(8),
-    "danger": (False, True),
+    "slot": range(2),
+    "again": (False, True),
     "task": ("turn", "blind turn", "died", "got stuck", "ran out of time", "read"),
     "action": ACTIONS,
-    "hold": range(5),
+    "hold": range(3),
     "footing": FOOTINGS,
     "speed": range(-1, 4),
     "follows": ("correction", "lesson"),
@@ -50,7 +50,7 @@ _COLUMNS = {
 }
 CUE_WIDTH = len(_COLUMNS)
 # Rarer words than this, against the likeliest, are slips and not another way to say it.
-_LEAST_SHARE = 0.25
+_LEAST_SHARE = 0.3
 
 
 def cue(**facts: object) -> Floats:
@@ -65,19 +65,20 @@ def cue(**facts: object) -> Floats:
 
 
 def cues(task: str, spots: Sequence[Spot], move: tuple[str, int], **facts: object) -> Floats:
-    """The task, the nearest spots, and the move with whatever else is known."""
+    """The task, up to two spots, and the move with whatever else is known."""
     rows = [
         cue(
             name=spot.name,
             blocks=spot.blocks,
             up=spot.up / BLOCK_PIXELS,
             width=spot.width and spot.width / BLOCK_PIXELS,
-            danger=spot.name in DANGERS,
+            slot=slot,
+            again=spot.name in [other.name for other in spots[:slot]],
         )
-        for spot in spots[:SPOTS]
+        for slot, spot in enumerate(spots)
     ]
-    last = cue(task=task, action=move[0], hold=move[1] / 8, **facts)
-    return np.stack([cue(task=task), *rows, *[cue()] * (SPOTS - len(rows)), last])
+    last = cue(task=task, action=move[0], hold=(move[1] > 9) + (move[1] >= 20), **facts)
+    return np.stack([cue(task=task), *rows, *(cue(slot=slot) for slot in range(len(rows), 2)), last])
 
 
 class LanguageModel:

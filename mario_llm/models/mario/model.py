@@ -10,7 +10,7 @@ from mario_llm.models.mario import weights
 from mario_llm.models.mario.language import LanguageModel, cues
 from mario_llm.models.mario.player import Player
 from mario_llm.models.mario.request import Turn, read_request
-from mario_llm.models.mario.scene import culprit_in, shows_mario, spots_in
+from mario_llm.models.mario.scene import culprit_in, shows_mario, worth_naming
 from mario_llm.models.resources import return_freed_memory, thread_count
 from mario_llm.models.types import ModelOptions, Request
 
@@ -36,7 +36,7 @@ class MarioModel(InProcessModel[tuple[Player, LanguageModel]]):
         if isinstance(asked, Turn):
             choice = player.choose(asked, chance, temperature)
             move, sight, moment = choice.move, choice.sight, asked.moment
-            task, spots = ("turn", spots_in(sight)) if shows_mario(sight) else ("blind turn", [])
+            task, spots = ("turn", worth_naming(sight)) if shows_mario(sight) else ("blind turn", [])
             given = cues(
                 task, spots, move, footing=moment.footing, speed=moment.speed, follows=choice.follows
             )

@@ -62,6 +62,13 @@ def spots_in(sight: Sight) -> list[Spot]:
     return [s for n, s in enumerate(found) if s.name not in _COME_IN_SWARMS or s.name not in names[:n]]
 
 
+def worth_naming(sight: Sight) -> list[Spot]:
+    """The nearest spot that Mario hasn't passed, and the next. The nearest danger is always one of them."""
+    spots = [spot for spot in spots_in(sight) if spot.blocks >= 0]
+    dangers = [spot for spot in spots if spot.name in DANGERS]
+    return [spots[0], dangers[0]] if dangers and dangers[0] is not spots[0] else spots[:2]
+
+
 def culprit_in(sight: Sight, failure: str) -> list[Spot]:
     """What Mario died of or got stuck at, in the last picture of an attempt. Empty if nothing shows."""
     (_, x, y), seen = _mario(sight)
