@@ -97,12 +97,12 @@ def moments(runs: list[Run]) -> Iterator[tuple[ModelPlayer, Turn, Any]]:
         player = ModelPlayer(settings, SimpleNamespace(ask=ask), Prompts.load(None), [])
         with Game(settings.parsed_stage, keep_earlier_frames=True) as game:
             for step in walk(game, read_steps(run)):
-                turn = Turn(step.number, len(trail), game, trail[-8:], (), ())
+                turn = Turn(step.number, len(trail), game, trail[-24:], (), ())
                 yield player, turn, step
                 trail.append(Moment(step, to_png(game.screen(), settings.scale)))
                 list(press_again(game, step))
                 if step.ending == "died":
-                    yield player, turn, Failure("died", step, game.screen(), _chances(trail[-8:]))
+                    yield player, turn, Failure("died", step, game.screen(), _chances(trail[-24:]))
 
 
 def main() -> None:

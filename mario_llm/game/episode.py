@@ -13,6 +13,8 @@ from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Ending, Step
 
 _TRAIL_STEPS = 8
+# Steps in the trail, and the least frames before a rewind, for a player whose single fall can take ten steps.
+_FOR_SHORT_MOVES = (24, 200)
 
 
 class DecisionLimit(Exception):
@@ -51,9 +53,8 @@ class Episodes:
         game.restore(game.start)
         self._invalid_in_a_row = 0
         settings = self._settings
-        checkpoints = (
-            Checkpoints(game, settings.seed, settings.patience_frames) if settings.until_clear else None
-        )
+        kept, patience = _FOR_SHORT_MOVES if settings.makes_short_moves else (_TRAIL_STEPS, 0)
+        checkpoints = Checkpoints(game, settings.seed, patience) if settings.until_clear else None
         trail: tuple[Moment, ...] = ()
         rewound = False
         while True:
@@ -66,7 +67,7 @@ class Episodes:
             if decision is None:
                 return
             step = self._play(turn, decision, attempt, rewound, memories.stop_at)
-            trail = (*trail[1 - _TRAIL_STEPS :], Moment(step, decision.png))
+            trail = (*trail[1 - kept :], Moment(step, decision.png))
             yield step
             if checkpoints and not step.ending:
                 checkpoints.visit(trail)

@@ -70,9 +70,8 @@ class PlaySettings(CallSettings):
         return self.learns and self.uses_model and self.model != MARIO
 
     @property
-    def patience_frames(self) -> int:
-        """The least time without new ground before a rewind. `MARIO` makes many short moves, and waits."""
-        return 200 if self.model == MARIO else 0
+    def makes_short_moves(self) -> bool:
+        return self.model == MARIO
 
     @property
     def player_name(self) -> str:
