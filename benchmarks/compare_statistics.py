@@ -11,11 +11,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from mario_llm.base.events import ignore
-from mario_llm.bench.plan import draft_comparison
-from mario_llm.bench.statistics import mean_of
-from mario_llm.bench.verdicts import find_differences
-from mario_llm.bench.wishes import ArmWish, Wishes
+from mario_llm.comparison.plan import draft_comparison
+from mario_llm.comparison.settings import ArmWish, Wishes
+from mario_llm.comparison.statistics import mean_of
+from mario_llm.comparison.summary import find_differences
+from mario_llm.core.events import ignore
 
 type Draw = Callable[[np.random.Generator, tuple[int, ...]], NDArray[np.float64]]
 

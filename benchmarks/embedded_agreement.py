@@ -9,11 +9,9 @@ import numpy as np
 import torch
 from embedded_common import Reference, game_frames, messages_for
 
-from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
-from mario_llm.models.embedded.chat import Item
-from mario_llm.models.embedded.engine import Engine
-from mario_llm.models.embedded.model import model_folder
-from mario_llm.models.resources import thread_count
+from mario_llm.llm.local.embedded import Engine, Item, model_folder
+from mario_llm.llm.local.in_process import thread_count
+from mario_llm.llm.local.names import EMBEDDED_MODELS
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ import transformers
 from gym_super_mario_bros.actions import SIMPLE_MOVEMENT
 from nes_py.wrappers import JoypadSpace
 
-from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
-from mario_llm.models.types import Image, Message
+from mario_llm.llm.local.names import EMBEDDED_MODELS
+from mario_llm.llm.types import Image, Message
 
 RULES = (
     "You are playing Super Mario Bros. Mario must reach the flag at the right end of the stage.\n"

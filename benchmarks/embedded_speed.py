@@ -24,9 +24,9 @@ from pathlib import Path
 from embedded_common import QUESTION, RULES, Reference, game_frames, messages_for
 from to_gguf import gguf_paths, write_gguf
 
-from mario_llm.models.embedded.model import EmbeddedModel
-from mario_llm.models.resources import THREADS_VARIABLE, thread_count
-from mario_llm.models.types import ModelOptions, Request
+from mario_llm.llm.local.embedded import EmbeddedModel
+from mario_llm.llm.local.in_process import THREADS_VARIABLE, thread_count
+from mario_llm.llm.types import ModelOptions, Request
 
 MODEL = "smolvlm2-500m"
 OUTPUT_TOKENS = 40

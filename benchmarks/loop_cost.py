@@ -19,12 +19,12 @@ from pathlib import Path
 from video_speed import bare_emulator
 
 import mario_llm
-from mario_llm.base.events import ignore
+from mario_llm.core.events import ignore
+from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.steps import read_steps
-from mario_llm.models.types import Reply, Request
-from mario_llm.store.run import Run
+from mario_llm.llm.types import Reply, Request
 
 STAND_IN = "vllm/stand-in"
 PLAYERS = ("blind/random", STAND_IN)

@@ -12,15 +12,15 @@ from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
-from mario_llm.base.events import ignore
-from mario_llm.bench.layout import STICKY
-from mario_llm.bench.statistics import difference_of, mean_of, share_interval
+from mario_llm.comparison.grid import STICKY
+from mario_llm.comparison.statistics import difference_of, mean_of, share_interval
+from mario_llm.core.events import ignore
 from mario_llm.game.plan import make_plan
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.stages import HELD_OUT, TRAINED, VALIDATION, parse_stage
-from mario_llm.models.mario.language import LanguageModel
-from mario_llm.models.mario.model import MarioModel
-from mario_llm.models.types import ModelOptions
+from mario_llm.llm.mario.language import LanguageModel
+from mario_llm.llm.mario.model import MarioModel
+from mario_llm.llm.types import ModelOptions
 
 GROUPS = {
     "held-out": HELD_OUT,

@@ -13,10 +13,10 @@ from typing import Any
 from unittest.mock import patch
 
 import mario_llm
+from mario_llm.core.run import Run
 from mario_llm.game.emulator import FRAMES_PER_SECOND
-from mario_llm.models.caller import LoggedCall
-from mario_llm.models.mario import model
-from mario_llm.store.run import Run
+from mario_llm.llm.caller import LoggedCall
+from mario_llm.llm.mario import model
 
 STAGE = "3-2"
 

@@ -16,21 +16,19 @@ from types import SimpleNamespace
 from typing import Any
 
 from benchmarks import mario_ram
-from mario_llm.base.prompts import Prompts
-from mario_llm.bench.statistics import share_interval
-from mario_llm.game.actions import Action, Move
-from mario_llm.game.emulator import Game
-from mario_llm.game.frames import to_png
+from mario_llm.comparison.statistics import share_interval
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import Run
+from mario_llm.game.emulator import Game, to_png
 from mario_llm.game.learning.learner import _chances
-from mario_llm.game.model_player import ModelPlayer
-from mario_llm.game.players import Failure, Moment, Turn
-from mario_llm.game.replay import press_again, walk
+from mario_llm.game.players.base import Failure, Moment, Turn
+from mario_llm.game.players.model import ModelPlayer
+from mario_llm.game.protocols import Action, Move
 from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import Recalled, read_steps
-from mario_llm.models.caller import Answer
-from mario_llm.models.mario.model import MarioModel
-from mario_llm.models.types import ModelOptions, Request
-from mario_llm.store.run import Run
+from mario_llm.game.steps import Recalled, press_again, read_steps, walk
+from mario_llm.llm.caller import Answer
+from mario_llm.llm.mario.model import MarioModel
+from mario_llm.llm.types import ModelOptions, Request
 
 FRAMES = 500
 NUMBERS = [

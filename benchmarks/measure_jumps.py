@@ -9,7 +9,7 @@ from typing import Any
 
 import gym_super_mario_bros
 
-from mario_llm.game.jump_table import LANDING_HEIGHTS, TABLE_FILE
+from mario_llm.game.players.model import LANDING_HEIGHTS, TABLE_FILE
 
 RIGHT, B, A = 0x80, 0x02, 0x01
 AIRBORNE, SPEED, X, Y, FALL_SPEED = 0x1D, 0x57, 0x86, 0xCE, 0x9F

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mario_llm.llm.specs import open_model
+from mario_llm.llm.types import Message, Model, ModelOptions, Request
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.memory.gate import Gate
 from mario_llm.memory.records import Draft
 from mario_llm.memory.store import MemoryStore
-from mario_llm.models.specs import open_model
-from mario_llm.models.types import Message, Model, ModelOptions, Request
 
 FEEDBACK_CHANCE = 0.5
 UNAIDED_CHANCE = 0.237

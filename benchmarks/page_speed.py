@@ -19,19 +19,17 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, sync_playwright
 
-from mario_llm.base.files import MEGABYTE
-from mario_llm.base.prompts import Prompts
-from mario_llm.game import wording
-from mario_llm.game.actions import Action
-from mario_llm.game.emulator import Position
-from mario_llm.game.frames import to_png
-from mario_llm.game.jump_table import describe_jumps
-from mario_llm.game.protocols import MAX_HOLD
+from mario_llm.core.files import MEGABYTE
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import Run, RunWriter, create_run
+from mario_llm.game.emulator import Position, to_png
+from mario_llm.game.players import base as wording
+from mario_llm.game.players.model import describe_jumps
+from mario_llm.game.protocols import MAX_HOLD, Action
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Step
-from mario_llm.models.types import Reply
+from mario_llm.llm.types import Reply
 from mario_llm.report.pages.run_page import write_run_page
-from mario_llm.store.run import Run, RunWriter, create_run
 
 SIZES = (200, 2000)
 REPEATS = 5

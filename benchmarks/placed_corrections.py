@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mario_llm
-from mario_llm.base.events import ignore
+from mario_llm.core.events import ignore
+from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.steps import Step, best_path, path_to, read_steps
-from mario_llm.models.types import Reply, Request
-from mario_llm.store.run import Run
+from mario_llm.llm.types import Reply, Request
 
 STAGE, OTHER_STAGE = "1-1", "4-1"
 FAR_PIXELS = 200

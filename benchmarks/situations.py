@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mario_llm.game.learning.vocabulary import SYNONYMS
+from mario_llm.game.learning.recall import SYNONYMS
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.memory.gate import Gate
 from mario_llm.memory.records import Draft

@@ -10,9 +10,9 @@ from typing import Any
 import gguf
 from huggingface_hub import hf_hub_download
 
-from mario_llm.base.files import replacing
-from mario_llm.models.embedded.catalog import EMBEDDED_MODELS
-from mario_llm.models.embedded.weights import Floats, Weights
+from mario_llm.core.files import replacing
+from mario_llm.llm.local.names import EMBEDDED_MODELS
+from mario_llm.llm.local.runtime import Floats, Weights
 
 TEXT_LAYER_NAMES = {
     "input_layernorm": "attn_norm",

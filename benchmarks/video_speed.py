@@ -18,15 +18,15 @@ import gym_super_mario_bros
 from gym_super_mario_bros.actions import SIMPLE_MOVEMENT
 from nes_py.wrappers import JoypadSpace
 
-from mario_llm.base.files import MEGABYTE
-from mario_llm.game.actions import Action
+from mario_llm.core.files import MEGABYTE
+from mario_llm.core.run import Run, create_run
 from mario_llm.game.emulator import FRAMES_PER_SECOND, Game
+from mario_llm.game.protocols import Action
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
 from mario_llm.game.steps import Step, read_steps
-from mario_llm.report.video.cut import cut_run
 from mario_llm.report.video.render import render_video
-from mario_llm.store.run import Run, create_run
+from mario_llm.report.video.story import cut_run
 
 CLEARS = Path(__file__).parents[1] / "tests" / "fixtures" / "clears"
 STATES = (

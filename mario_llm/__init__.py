@@ -7,8 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mario_llm.api.compare import compare
-    from mario_llm.api.compare_result import CompareResult
+    from mario_llm.api.compare import CompareResult, compare
     from mario_llm.api.interruption import Interrupted
     from mario_llm.api.memory import (
         Note,
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
         memory_recall,
     )
     from mario_llm.api.play import play
-    from mario_llm.api.resume import resume
+    from mario_llm.api.runs import resume, video, view
     from mario_llm.api.town import (
         town_fork,
         town_init,
@@ -30,28 +29,24 @@ if TYPE_CHECKING:
         town_set,
         town_whisper,
     )
-    from mario_llm.api.video import video
-    from mario_llm.api.view import view
-    from mario_llm.base.errors import MarioError, UsageError
-    from mario_llm.base.events import Event, Notice, Working
-    from mario_llm.bench.estimate import Estimate
-    from mario_llm.bench.events import Tally
-    from mario_llm.game.events import Frame, Learned, Moved, Started
+    from mario_llm.comparison.estimate import Estimate
+    from mario_llm.comparison.scheduler import Tally
+    from mario_llm.core.errors import MarioError, UsageError
+    from mario_llm.core.events import Event, Notice, Working
     from mario_llm.game.learning.corrections import Correction, Pause
-    from mario_llm.game.own_player import Observation
-    from mario_llm.game.result import PlayResult
-    from mario_llm.models.catalog import ProviderInfo, list_models
+    from mario_llm.game.players.own import Observation
+    from mario_llm.game.result import Frame, Learned, Moved, PlayResult, Started
+    from mario_llm.llm.specs import ProviderInfo, list_models
     from mario_llm.notebook.session import Notebook
-    from mario_llm.town.estimate import TownEstimate
-    from mario_llm.town.events import TownTicked
     from mario_llm.town.interview import TownAnswer
-    from mario_llm.town.measures import TownReport
-    from mario_llm.town.result import TownResult
+    from mario_llm.town.measures.summary import TownReport
+    from mario_llm.town.runner import TownResult, TownTicked
+    from mario_llm.town.setup import TownEstimate
 
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
-    "api.compare": ("compare",),
-    "api.compare_result": ("CompareResult",),
+    "api.compare": ("compare", "CompareResult"),
+    "api.interruption": ("Interrupted",),
     "api.memory": (
         "Note",
         "correct",
@@ -61,8 +56,8 @@ _HOMES = {
         "memory_list",
         "memory_recall",
     ),
-    "api.interruption": ("Interrupted",),
     "api.play": ("play",),
+    "api.runs": ("resume", "video", "view"),
     "api.town": (
         "town_fork",
         "town_init",
@@ -72,24 +67,19 @@ _HOMES = {
         "town_set",
         "town_whisper",
     ),
-    "api.resume": ("resume",),
-    "api.video": ("video",),
-    "api.view": ("view",),
-    "base.errors": ("MarioError", "UsageError"),
-    "base.events": ("Event", "Notice", "Working"),
-    "bench.estimate": ("Estimate",),
-    "bench.events": ("Tally",),
-    "game.events": ("Frame", "Learned", "Moved", "Started"),
+    "comparison.estimate": ("Estimate",),
+    "comparison.scheduler": ("Tally",),
+    "core.errors": ("MarioError", "UsageError"),
+    "core.events": ("Event", "Notice", "Working"),
     "game.learning.corrections": ("Correction", "Pause"),
-    "game.own_player": ("Observation",),
-    "game.result": ("PlayResult",),
-    "models.catalog": ("ProviderInfo", "list_models"),
-    "town.estimate": ("TownEstimate",),
-    "town.events": ("TownTicked",),
-    "town.interview": ("TownAnswer",),
-    "town.measures": ("TownReport",),
-    "town.result": ("TownResult",),
+    "game.players.own": ("Observation",),
+    "game.result": ("Frame", "Learned", "Moved", "Started", "PlayResult"),
+    "llm.specs": ("ProviderInfo", "list_models"),
     "notebook.session": ("Notebook",),
+    "town.interview": ("TownAnswer",),
+    "town.measures.summary": ("TownReport",),
+    "town.runner": ("TownTicked", "TownResult"),
+    "town.setup": ("TownEstimate",),
 }
 
 __all__ = [
@@ -142,7 +132,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "models":
-        return importlib.import_module(f"{__name__}.models")
+        name = "list_models"
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from mario_llm.models.mario import weights
+from mario_llm.llm.mario import weights
 from training import eyes, language, policy
 from training.export import export
 

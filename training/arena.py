@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mario_llm.game.actions import Action
 from mario_llm.game.emulator import EARLIER_FRAME_GAP, PAD
-from mario_llm.game.protocols import STUCK_FRAMES
-from mario_llm.models.mario.senses import ACTIONS, MOVES, Body, Senses, sense
-from mario_llm.models.mario.sight import Kind, Sight
+from mario_llm.game.protocols import STUCK_FRAMES, Action
+from mario_llm.llm.mario.eyes import Kind, Sight
+from mario_llm.llm.mario.senses import ACTIONS, MOVES, Body, Senses, sense
 from training.console.games import Ending, Games
 
 _PADS = {action.word: PAD[action] for action in Action}

@@ -10,9 +10,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from mario_llm.models.mario import language, weights
-from mario_llm.models.mario.senses import MOVES, TERRAIN_WIDTH, THING_WIDTH
-from mario_llm.models.mario.sight import HEIGHT, WIDTH
+from mario_llm.llm.mario import language, weights
+from mario_llm.llm.mario.eyes import HEIGHT, WIDTH
+from mario_llm.llm.mario.senses import MOVES, TERRAIN_WIDTH, THING_WIDTH
 from training.course import trained
 from training.eyes import Eyes
 from training.policy import Policy

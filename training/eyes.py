@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mario_llm.models.mario.eyes import CELL_PIXELS, at_game_size
-from mario_llm.models.mario.sight import HEIGHT, ROWS, STRIPS, WIDTH, Kind, Sight, Tile
+from mario_llm.llm.mario.eyes import CELL_PIXELS, HEIGHT, ROWS, STRIPS, WIDTH, Kind, Sight, Tile, at_game_size
 from training.arena import Arena
 from training.console.games import colours
 from training.course import Course, fast_math, trained

@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel
 
-from mario_llm.models.mario.language import BASE, CUE_WIDTH, LAYERS, MOST_NOTE_TOKENS, cue, cues
-from mario_llm.models.mario.scene import DANGERS, culprit_in, shows_mario, worth_naming
-from mario_llm.models.mario.senses import FOOTINGS, MOVES, Floats
+from mario_llm.llm.mario.language import BASE, CUE_WIDTH, LAYERS, MOST_NOTE_TOKENS, cue, cues
+from mario_llm.llm.mario.scene import DANGERS, culprit_in, shows_mario, worth_naming
+from mario_llm.llm.mario.senses import FOOTINGS, MOVES, Floats
 from training import phrases
 from training.arena import Arena
 from training.console.games import Ending

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from random import Random
 
-from mario_llm.models.mario.scene import DANGERS, OBSTACLES, Spot
-from mario_llm.models.mario.sight import BLOCK_PIXELS
+from mario_llm.llm.mario.eyes import BLOCK_PIXELS
+from mario_llm.llm.mario.scene import DANGERS, OBSTACLES, Spot
 
 _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mario_llm.game.stages import START_X, VALIDATION, parse_stage
-from mario_llm.models.mario.senses import MOVES, TERRAIN_WIDTH, THING_WIDTH, Senses
+from mario_llm.llm.mario.senses import MOVES, TERRAIN_WIDTH, THING_WIDTH, Senses
 from training.arena import Arena
 from training.console.games import Ending
 from training.course import Course, fast_math

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from mario_llm.base.paths import PathLike, as_path
-from mario_llm.game.own_player import UserPlayer
-from mario_llm.store.run import RUNS_FOLDER, Run
+from mario_llm.core.files import PathLike, as_path
+from mario_llm.core.run import RUNS_FOLDER, Run
+from mario_llm.game.players.own import UserPlayer
 
 
 def listed(given: str | Sequence[str] | None) -> list[str]:

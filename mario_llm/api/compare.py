@@ -2,25 +2,152 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
 
 from mario_llm.api.arguments import listed, listed_models
-from mario_llm.api.compare_result import CompareResult
-from mario_llm.api.conduct import NothingAnswered, conduct, unplayed
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Event, Listener, Notice, ignore
-from mario_llm.base.extras import require_extra
-from mario_llm.base.paths import PathLike, as_path, optional_path
-from mario_llm.bench.estimate import Estimate, estimate, missing_keys
-from mario_llm.bench.extension import draft_extension
-from mario_llm.bench.layout import Comparison
-from mario_llm.bench.machine import Machine, Venue
-from mario_llm.bench.plan import draft_comparison
-from mario_llm.bench.wishes import ArmWish, Wishes, read_wishes
-from mario_llm.game.own_names import name_players, require_players
-from mario_llm.game.own_player import UserPlayer, UserPlayers
-from mario_llm.store.run import RunWriter, check_out
+from mario_llm.api.interruption import Interrupted
+from mario_llm.comparison.estimate import Estimate, call_price_usd, estimate, is_paid, missing_keys
+from mario_llm.comparison.grid import CONTENDERS, Comparison, Inputs, Slot, finished_result
+from mario_llm.comparison.plan import draft_comparison, draft_extension
+from mario_llm.comparison.scheduler import Schedule
+from mario_llm.comparison.settings import ArmWish, Wishes, read_wishes
+from mario_llm.comparison.summary import Summary, summarise
+from mario_llm.comparison.supervisor import Supervisor
+from mario_llm.comparison.worker import Machine, Venue
+from mario_llm.core.display import Displayable
+from mario_llm.core.errors import UsageError, require_extra
+from mario_llm.core.events import Event, Listener, Notice, ignore
+from mario_llm.core.files import PathLike, as_path, optional_path
+from mario_llm.core.run import Run, RunWriter, check_out
+from mario_llm.core.text import counted
+from mario_llm.game.players.own import UserPlayer, UserPlayers, name_players, require_players
+from mario_llm.report.tables import to_markdown, write_tables
+
+# § What `compare` returns.
+
+type Outcome = Literal["finished", "budget", "error", "refused", "interrupted"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareResult(Summary, Displayable):
+    outcome: Outcome
+    """`refused` says that an arm's key, model or address is wrong."""
+    message: str = ""
+    files: tuple[Path, ...] = ()
+    """The tables and plots."""
+
+    def to_json(self) -> dict[str, Any]:
+        headline = ("episodes", "progress_mean", "progress_interval", "clears", "cost_usd")
+        return {
+            "run": str(self.run),
+            **{name: getattr(self, name) for name in ("outcome", "message", "stages", "seed", "measure")},
+            **{name: getattr(self, name) for name in ("missing", "cost_usd", "warnings")},
+            "arms": [
+                {"name": arm.name, **{name: getattr(arm, name) for name in headline}, **asdict(arm)}
+                | {"missing": arm.overall.missing}
+                for arm in self.arms
+            ],
+            "differences": [asdict(test) | {"verdict": test.verdict} for test in self.differences],
+            "files": [str(path) for path in self.files],
+        }
+
+    def __str__(self) -> str:
+        return to_markdown(self)
+
+    _repr_markdown_ = __str__
+
+
+# § Play what a comparison's directory still lacks, and write its reports.
+
+
+class NothingAnswered(UsageError):
+    """Every model refused its first call, so the comparison holds nothing worth keeping."""
+
+
+def unplayed(run: Run, comparison: Comparison) -> list[Slot]:
+    return [slot for slot in comparison.slots() if finished_result(run.path, slot) is None]
+
+
+def conduct(
+    run: RunWriter, venue: Venue, on_event: Listener, is_new: bool = False, wants_video: bool = True
+) -> CompareResult:
+    comparison = Comparison.of(run)
+    slots, grid = unplayed(run, comparison), comparison.settings
+    arms = {slot.arm.folder: slot.arm for slot in slots}
+    inputs = {folder: Inputs.load(run, folder) for folder in arms}
+    prices = {folder: call_price_usd(arm, inputs[folder]) for folder, arm in arms.items() if is_paid(arm)}
+    supervisor = Supervisor(run, grid.max_cost, prices)
+    if not is_new:
+        supervisor.proven |= {slot.arm.folder for slot in comparison.slots() if _has_a_reply(run, slot)}
+    schedule = Schedule(run, grid, slots, inputs, venue, supervisor)
+    if slots:
+        run.clear_result()
+        on_event(
+            Notice(f"Playing {counted(len(slots), 'episode')} of {counted(len(arms), 'arm')}, in {run.path}")
+        )
+    models = [arm for arm in arms.values() if arm.role in CONTENDERS]
+
+    def is_hopeless() -> bool:
+        halted = all(supervisor.status(arm).kind == "error" for arm in models)
+        return is_new and halted and bool(supervisor.refusals) and not supervisor.proven
+
+    schedule.play(on_event, is_hopeless)
+    if is_hopeless():
+        raise NothingAnswered(next(iter(supervisor.refusals.values())))
+    result = _result(summarise(run), supervisor)
+    try:
+        result = replace(result, files=_write_reports(result, with_plots=result.outcome != "interrupted"))
+        run.write_result(
+            {key: value for key, value in result.to_json().items() if key not in ("run", "files")}
+        )
+        if grid.video and wants_video and result.outcome != "interrupted":
+            _write_videos(result, on_event)
+    except KeyboardInterrupt:
+        result = replace(result, outcome="interrupted")
+    if result.outcome == "interrupted":
+        raise Interrupted(result)
+    return result
+
+
+def _has_a_reply(run: Run, slot: Slot) -> bool:
+    calls = run.path / slot.directory / "calls.jsonl"
+    return calls.exists() and calls.stat().st_size > 0
+
+
+def _result(summary: Summary, supervisor: Supervisor) -> CompareResult:
+    outcome: Outcome = "finished"
+    reasons = [order.message for order in supervisor.halts]
+    if supervisor.interrupted:
+        outcome = "interrupted"
+    elif supervisor.refusals:
+        outcome = "refused"
+    elif summary.missing:
+        outcome = "budget" if any(order.kind == "budget" for order in supervisor.halts) else "error"
+        reasons = reasons or [next(episode.missing for episode in summary.episodes if episode.missing)]
+    return CompareResult(**vars(summary), outcome=outcome, message="\n".join(dict.fromkeys(reasons)))
+
+
+def _write_reports(summary: Summary, with_plots: bool) -> tuple[Path, ...]:
+    plots = []
+    if with_plots:
+        from mario_llm.report.plots import write_plots
+
+        plots = write_plots(summary, summary.run)
+    return (*write_tables(summary, summary.run, plots), *plots)
+
+
+def _write_videos(summary: Summary, on_event: Listener) -> None:
+    from mario_llm.report.video.render import current_video
+
+    for episode in summary.episodes:
+        folder = summary.run / episode.directory
+        if episode.scored and episode.decisions:
+            current_video(Run(folder), on_event)
+
+
+# § `compare`, and `resume` of a comparison.
 
 
 def compare(
@@ -129,7 +256,7 @@ def _venue(scheduler: str | None, players: UserPlayers) -> closing[Venue]:
     if scheduler is None:
         return closing(Machine(players))
     require_extra("cluster", "--scheduler")
-    from mario_llm.bench.cluster import Cluster
+    from mario_llm.comparison.cluster import Cluster
 
     return closing(Cluster(scheduler, players))
 

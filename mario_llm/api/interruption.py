@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mario_llm.api.compare_result import CompareResult
+    from mario_llm.api.compare import CompareResult
     from mario_llm.game.result import PlayResult
-    from mario_llm.town.result import TownResult
+    from mario_llm.town.runner import TownResult
 
 
 class Interrupted(KeyboardInterrupt):

@@ -4,22 +4,20 @@ import uuid
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from mario_llm.base.display import Displayable, DisplayableList
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, ignore
-from mario_llm.base.files import write_json
-from mario_llm.base.paths import PathLike, as_path
-from mario_llm.base.text import one_line
+from mario_llm.core.display import Displayable, DisplayableList
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, ignore
+from mario_llm.core.files import PathLike, as_path, write_json
+from mario_llm.core.run import Run
+from mario_llm.core.text import one_line
 from mario_llm.game.learning.corrections import correction_draft, store_correction
-from mario_llm.game.learning.notes import OWNER, Details, Place
+from mario_llm.game.learning.notes import OWNER, Details, Place, exported, is_replaceable, read_import
 from mario_llm.game.learning.recall import CLOCK, Recall
-from mario_llm.game.learning.sharing import exported, is_replaceable, read_import
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import read_steps
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.memory.records import Record
 from mario_llm.memory.store import MemoryStore
-from mario_llm.store.run import Run
 
 
 @dataclass(frozen=True, kw_only=True)

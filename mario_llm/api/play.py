@@ -6,20 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from mario_llm.api.interruption import Interrupted
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, ignore
-from mario_llm.base.paths import PathLike, as_path, optional_path
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, ignore
+from mario_llm.core.files import PathLike, as_path, optional_path
+from mario_llm.core.run import Run, RunWriter, check_out
 from mario_llm.game.learning.corrections import Coach
-from mario_llm.game.own_names import name_players, require_players
-from mario_llm.game.own_player import PlayerFailed, UserPlayer
 from mario_llm.game.plan import make_plan
+from mario_llm.game.players.own import PlayerFailed, UserPlayer, name_players, require_players
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
-from mario_llm.models.settings import refuse_unconfirmed_address
-from mario_llm.models.specs import open_model
-from mario_llm.models.types import InProcess, Model
-from mario_llm.store.run import Run, RunWriter, check_out
+from mario_llm.llm.settings import refuse_unconfirmed_address
+from mario_llm.llm.specs import open_model
+from mario_llm.llm.types import InProcess, Model
 
 
 def play(
@@ -146,7 +145,7 @@ def _play(
 
 
 def _with_video(run: Run, result: PlayResult, on_event: Listener) -> PlayResult:
-    from mario_llm.report.video.current import current_video
+    from mario_llm.report.video.render import current_video
 
     if not result.decisions:
         return result

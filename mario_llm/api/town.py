@@ -8,30 +8,28 @@ from typing import Any
 
 from mario_llm.api.arguments import given_only, open_run
 from mario_llm.api.interruption import Interrupted
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, Notice, ignore
-from mario_llm.base.paths import PathLike, as_path, optional_path
-from mario_llm.base.text import is_english
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, Notice, ignore
+from mario_llm.core.files import PathLike, as_path, optional_path
+from mario_llm.core.run import Run, RunWriter, check_out, reopen_run
+from mario_llm.core.text import is_english
+from mario_llm.llm.caller import logged_usage
+from mario_llm.llm.settings import refuse_unconfirmed_address
+from mario_llm.llm.specs import open_model
+from mario_llm.llm.types import InProcess, Model
 from mario_llm.memory.embedding import SentenceEmbedder
-from mario_llm.models.caller import logged_usage
-from mario_llm.models.settings import refuse_unconfirmed_address
-from mario_llm.models.specs import open_model
-from mario_llm.models.types import InProcess, Model
 from mario_llm.report.town.sheets import write_sheets
-from mario_llm.store.run import Run, RunWriter, check_out, reopen_run
-from mario_llm.town import edits, names
+from mario_llm.town import archive as edits
+from mario_llm.town import scenario as names
 from mario_llm.town.archive import Archive, as_it_stands
 from mario_llm.town.clock import HOUR
-from mario_llm.town.estimate import TownEstimate, estimate
-from mario_llm.town.fork import fork
 from mario_llm.town.history import History
 from mario_llm.town.interview import MAX_QUESTION_CHARACTERS, Question, TownAnswer, interview
-from mario_llm.town.measures import TownReport, measure
-from mario_llm.town.result import TownResult, stored_result
-from mario_llm.town.runner import run_town
+from mario_llm.town.measures.summary import TownReport, measure
+from mario_llm.town.runner import TownResult, fork, run_town, stored_result
 from mario_llm.town.scenario_file import DEFAULT_SCENARIO, read_source, scenario_path
 from mario_llm.town.settings import TownSettings, scenario_of
-from mario_llm.town.setup import make_setup
+from mario_llm.town.setup import TownEstimate, estimate, make_setup
 
 
 def town_init(scenario: PathLike = DEFAULT_SCENARIO, *, out: PathLike | None = None) -> Path:

@@ -1,25 +1,69 @@
 """Standard error while a command works: a live panel in a terminal, and plain lines anywhere else."""
 
+import functools
+import itertools
+import queue
+import re
+import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from rich.console import Console, Group, RenderableType
+import cv2
+from rich.color import Color
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from mario_llm.base.events import Event, Notice, Working
-from mario_llm.base.text import counted, dollars, one_line
-from mario_llm.cli.picture import Picture
-from mario_llm.game.events import Frame, Learned, Moved, Started
-from mario_llm.game.speed import GameSpeed
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Event, Notice, Working
+from mario_llm.core.text import counted, dollars, one_line
+from mario_llm.game.emulator import GameSpeed, Screen
+from mario_llm.game.learning.corrections import Correction, Pause, correction_draft
+from mario_llm.game.players.base import FAILURES
+from mario_llm.game.result import Frame, Learned, Moved, Started
 from mario_llm.report.wording import heading, learned, move, reach, why
+from mario_llm.town.runner import TownTicked
 
 if TYPE_CHECKING:
-    from mario_llm.game.emulator import Screen
+    pass
+
+
+# § A frame of the game in a terminal, two pixels to a character.
+
+_FEWEST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Picture:
+    screen: Screen
+    lines_to_spare: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        height, width = self.screen.shape[:2]
+        rows = max(_FEWEST_ROWS, console.height - self.lines_to_spare)
+        columns = min(width, options.max_width, 2 * rows * width // height)
+        size = (columns, max(2, columns * height // width // 2 * 2))
+        pixels = cv2.resize(self.screen, size, interpolation=cv2.INTER_AREA).tolist()
+        for upper, lower in zip(pixels[::2], pixels[1::2], strict=True):
+            for (top, bottom), run in itertools.groupby(zip(upper, lower, strict=True)):
+                yield Segment("▀" * len(list(run)), _style(tuple(top), tuple(bottom)))
+            yield Segment.line()
+
+
+@functools.lru_cache(maxsize=4096)
+def _style(top: tuple[int, int, int], bottom: tuple[int, int, int]) -> Style:
+    return Style(color=Color.from_rgb(*top), bgcolor=Color.from_rgb(*bottom))
+
+
+# § Standard error while a command works: a live panel in a terminal, and plain lines anywhere else.
 
 _PANEL_LINES = 9
 _SECONDS_BETWEEN_PLAIN_LINES = 1.0
@@ -137,3 +181,119 @@ def _bar(label: str, percent: float) -> Table:
 
 def _tenth(working: Working) -> int:
     return int(10 * working.done / working.total) if working.total else 10
+
+
+# § `--coach` in a terminal.
+
+_ANSWER = re.compile(
+    r"(?:(?P<step>\d{1,9})\s*[:：])?(?P<text>.*?)(?:=>(?P<action>\D*)(?P<frames>\d{1,9})?\s*)?"
+)
+_HOW = (
+    'Type a correction, or Enter to go on. "{step}: ..." picks its step, and "... => jump right 30" its move.'
+)
+
+
+class TerminalCoach:
+    """Reads whole lines, which works alike in every terminal, with an IME, and from a pipe."""
+
+    def __init__(self, display: Display) -> None:
+        self.pause = threading.Event()
+        self._display = display
+        self._is_asking = False
+        self._lines: queue.Queue[str | None] = queue.Queue()
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, Started) and "coached" in event.labels:
+            threading.Thread(target=self._read_lines, daemon=True).start()
+            self._display.say("Press Enter at any time to pause and correct the last moves.", "yellow")
+        self._display(event)
+
+    def __call__(self, pause: Pause) -> Correction | None:
+        display = self._display
+        self._is_asking = True
+        with display.paused():
+            if display.console.is_terminal:
+                display.console.print(Picture(pause.screen, 2 * len(pause.steps) + 6))
+            display.say(f"Mario {FAILURES[pause.ending]}." if pause.ending else "Paused.", "bold")
+            for step in pause.steps:
+                display.say(f"Step {step.step}: {step.move}", "bold")
+                if step.explanation or step.reason:
+                    display.say(f"Saw: {step.explanation or '-'} Reason: {step.reason or '-'}")
+            answer = self._ask([step.step for step in pause.steps])
+        self._is_asking = False
+        return answer
+
+    def _ask(self, steps: list[int]) -> Correction | None:
+        self._display.say(_HOW.format(step=steps[0]), "yellow")
+        while line := self._next_line().strip():
+            try:
+                return _parse(line, steps)
+            except UsageError as error:
+                self._display.say(f"{error} Try again.", "red")
+        return None
+
+    def _next_line(self) -> str:
+        while True:
+            # On Windows an endless wait can't be interrupted.
+            with suppress(queue.Empty):
+                line = self._lines.get(timeout=0.2)
+                if line is None:
+                    self._lines.put(None)
+                return line or ""
+
+    def _read_lines(self) -> None:
+        # Unbuffered, because a thread that waits in a buffered read can crash Python as it exits.
+        with suppress(OSError, AttributeError, ValueError):
+            source = sys.stdin.buffer.raw  # type: ignore[union-attr]
+            while line := source.readline():
+                if self._is_asking or not source.isatty():
+                    self._lines.put(line.decode("utf-8-sig", "replace"))
+                else:
+                    self.pause.set()
+        self._lines.put(None)
+
+
+def _parse(line: str, steps: list[int]) -> Correction:
+    parts = _ANSWER.fullmatch(line)
+    if parts is None:
+        raise UsageError("The correction must be one line.")
+    step, frames = (int(parts[name]) if parts[name] else None for name in ("step", "frames"))
+    if step is not None and step not in steps:
+        raise UsageError(f"Choose among the steps {', '.join(map(str, steps))}.")
+    action = (parts["action"] or "").strip().removesuffix(" for") or None
+    correction = Correction(parts["text"].strip(), step, action, frames)
+    correction_draft(correction.text, action, frames)
+    return correction
+
+
+# § Standard error while a town runs: all that is said, and a bar for its clock.
+
+_MOST_DOINGS = 5
+"""In a larger town they would drown the speech."""
+
+
+class TownDisplay(Display):
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_crowded = False
+        self._has_named_run = False
+
+    def __call__(self, event: Event) -> None:
+        if not isinstance(event, TownTicked):
+            super().__call__(event)
+            return
+        if not self._has_named_run:
+            self._has_named_run = True
+            self.say(f"Writing to {event.run}", "dim")
+        self._is_crowded |= len(event.doings) > _MOST_DOINGS
+        for name, place, activity in () if self._is_crowded else event.doings:
+            where = "" if activity.endswith(place) else f" ({place})"
+            self.say(f"{event.time}  {name}: {activity}{where}", "dim")
+        for speaker, listener, text in event.said:
+            self.say(f'{event.time}  {speaker} to {listener}: "{text}"', "cyan")
+        calls, fallbacks = counted(event.calls, "call"), counted(event.fallbacks, "fallback")
+        spent = f"{calls}, {fallbacks}, {dollars(event.cost_usd)}"
+        if self.is_live:
+            super().__call__(Working(f"{event.time}, {spent}", event.hours, event.total_hours))
+        elif event.hours.is_integer():
+            self.say(f"{event.hours:g} of {event.total_hours:g} h: {spent}")

@@ -2,14 +2,44 @@
 
 import io
 import sys
+from dataclasses import asdict
 from typing import Annotated, NoReturn
 
 import typer
 
-from mario_llm.base.errors import MarioError, UsageError
-from mario_llm.base.text import one_line
-from mario_llm.cli import compare, memory, models, output, play, town, video, view
+import mario_llm
+from mario_llm.cli import compare, memory, options, play, town
+from mario_llm.cli import options as output
+from mario_llm.cli import play as video
+from mario_llm.cli import play as view
 from mario_llm.cli.options import Debug, Json
+from mario_llm.core.errors import MarioError, UsageError
+from mario_llm.core.text import one_line
+
+# § `models`.
+
+_OTHER_PLAYERS = """baselines: never see the screen
+  blind/random  blind/run  blind/hop
+moves: presses the [action, frames] pairs of a file
+  moves/FILE.json"""
+
+
+def models(as_json: options.Json = False, debug: options.Debug = False) -> None:
+    """List the providers, suggested models, and which keys are set."""
+    providers = mario_llm.list_models()
+    lines = []
+    for info in providers:
+        key = (
+            f"{info.key_variable} is {'set' if info.key_set else 'not set'}"
+            if info.key_variable
+            else "no key"
+        )
+        lines.append(f"{info.provider}: {', '.join(filter(None, (key, info.address)))}")
+        lines.extend(f"  {line}" for line in ("  ".join(info.suggested), info.note) if line)
+    output.show([asdict(info) for info in providers], "\n".join([*lines, _OTHER_PLAYERS]))
+
+
+# § The `mario-llm` command: its subcommands, and how an error ends it.
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(play.play)
@@ -17,7 +47,7 @@ app.command()(play.resume)
 app.command()(compare.compare)
 app.command()(video.video)
 app.command()(view.view)
-app.command()(models.models)
+app.command()(models)
 app.command()(memory.correct)
 app.add_typer(memory.app, name="memory")
 app.add_typer(town.app, name="town")

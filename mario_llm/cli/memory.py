@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import mario_llm
-from mario_llm.base.errors import UsageError
-from mario_llm.base.files import json_bytes
-from mario_llm.base.text import counted, one_line
-from mario_llm.cli import options, output
+from mario_llm.cli import options
+from mario_llm.cli import options as output
 from mario_llm.cli.options import flag
+from mario_llm.core.errors import UsageError
+from mario_llm.core.files import json_bytes
+from mario_llm.core.text import counted, one_line
 
 if TYPE_CHECKING:
     from mario_llm.api.memory import Note

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import mario_llm
-from mario_llm.base.errors import UsageError
-from mario_llm.base.text import one_line
-from mario_llm.cli import options, output, town
-from mario_llm.cli.options import flag
-from mario_llm.cli.twins import call_twin
+from mario_llm.cli import options, town
+from mario_llm.cli import options as output
+from mario_llm.cli.options import call_twin, flag
+from mario_llm.core.errors import UsageError
+from mario_llm.core.text import one_line
 from mario_llm.report import wording
 
 if TYPE_CHECKING:
     from mario_llm.game.result import PlayResult
+
 
 _LOCAL = ["local"]
 
@@ -100,8 +101,7 @@ def resume(
 
 
 def _follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
-    from mario_llm.cli.coach import TerminalCoach
-    from mario_llm.cli.display import Display
+    from mario_llm.cli.display import Display, TerminalCoach
 
     with Display(flags["watch"]) as display:
         coach = TerminalCoach(display)
@@ -128,3 +128,48 @@ def _way_on(result: "PlayResult") -> str:
     if result.outcome == "decision_limit":
         return f"{command} --max-decisions {2 * result.decisions + 100}"
     return "" if result.scored else command
+
+
+# § `video`.
+
+
+def video(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(help="A play or a town, the latest unless given. Several plays race side by side."),
+    ] = None,
+    out: Annotated[
+        str | None, options.flag("--out", "FILE", "An .mp4 or .gif. In the run unless given.")
+    ] = None,
+    deaths: Annotated[
+        bool | None,
+        options.flag("--deaths/--no-deaths", None, "A play's every death and lesson, or its best path."),
+    ] = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Render the video of a play or a town, with no model call."""
+    from mario_llm.cli.display import Display
+
+    with Display() as display:
+        path = mario_llm.video(*runs or (), out=out, deaths=deaths, on_event=display)
+    output.show({"video": str(path)}, one_line(f"Video: {path}"))
+
+
+# § `view`.
+
+
+def view(
+    run: Annotated[
+        str | None, typer.Argument(help="A play, comparison or town. The latest unless given.")
+    ] = None,
+    no_open: Annotated[bool, options.flag("--no-open", None, "Write the page, and open no browser.")] = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Write a page with every decision of a play, or a town's replay, and open it."""
+    from mario_llm.cli.display import Display
+
+    with Display() as display:
+        page = mario_llm.view(run, no_open=no_open, on_event=display)
+    output.show({"run": str(page.parent), "page": str(page)}, one_line(f"Page: {page}"))

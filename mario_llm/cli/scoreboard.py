@@ -11,16 +11,22 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from mario_llm.api.compare_result import CompareResult
-from mario_llm.base.events import Event, Notice, Working
-from mario_llm.base.text import counted, dollars, one_line
-from mario_llm.bench.estimate import Estimate
-from mario_llm.bench.events import Tally
-from mario_llm.cli import output
+from mario_llm.api.compare import CompareResult
+from mario_llm.cli import options
 from mario_llm.cli.display import Display
-from mario_llm.cli.twins import call_twin
-from mario_llm.report.estimates import estimate_table, estimated_time
-from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
+from mario_llm.cli.options import call_twin
+from mario_llm.comparison.estimate import Estimate
+from mario_llm.comparison.scheduler import Tally
+from mario_llm.core.events import Event, Notice, Working
+from mario_llm.core.text import counted, dollars, one_line
+from mario_llm.report.tables import (
+    Table,
+    difference_table,
+    estimate_table,
+    estimated_time,
+    overall_tables,
+    stage_tables,
+)
 
 _SECONDS_BETWEEN_PLAIN_LINES = 30.0
 _UNLIMITED_WIDTH = 1000
@@ -53,20 +59,20 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
         progress = _Progress(display)
         result = call_twin(twin, flags, on_event=progress)
     if isinstance(result, Estimate):
-        output.show(result.to_json(), f"{_drawn(estimate_table(result))}\n\n{estimated_time(result)}")
+        options.show(result.to_json(), f"{_drawn(estimate_table(result))}\n\n{estimated_time(result)}")
     else:
-        output.show(result.to_json(), _result_words(result))
+        options.show(result.to_json(), _result_words(result))
     for warning in result.warnings:
         if warning not in progress.notices:
             display.say(f"Warning: {warning}", "yellow")
     if isinstance(result, CompareResult) and result.outcome != "finished":
         for line in result.message.splitlines():
             display.say(line)
-        command = output.resume_command(result.run, result.outcome, result.cost_usd)
-        command += f" --scheduler {output.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
+        command = options.resume_command(result.run, result.outcome, result.cost_usd)
+        command += f" --scheduler {options.shell_word(flags['scheduler'])}" if flags["scheduler"] else ""
         missing = counted(result.missing, "episode")
         display.say(f"Missing: {missing}. To go on: {command}")
-        raise typer.Exit(output.exit_code(result.outcome))
+        raise typer.Exit(options.exit_code(result.outcome))
 
 
 def _result_words(result: CompareResult) -> str:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import mario_llm
-from mario_llm.base.text import one_line
-from mario_llm.cli import options, output
-from mario_llm.cli.options import flag
-from mario_llm.cli.twins import call_twin
+from mario_llm.cli import options
+from mario_llm.cli import options as output
+from mario_llm.cli.options import call_twin, flag
+from mario_llm.core.text import one_line
 
 if TYPE_CHECKING:
-    from mario_llm.town.result import TownResult
+    from mario_llm.town.runner import TownResult
 
 app = typer.Typer(
     help="Run a town of generative agents, and talk to its residents.",
@@ -144,7 +144,7 @@ def report(
 ) -> None:
     """Measure the spread of news, ties, attendance and cost, and write CSV files."""
     from mario_llm.cli.display import Display
-    from mario_llm.report.town.words import report_lines
+    from mario_llm.report.town.sheets import report_lines
 
     with Display() as display:
         found = mario_llm.town_report(run, ask=ask, base_url=base_url, max_cost=max_cost, on_event=display)
@@ -153,8 +153,8 @@ def report(
 
 
 def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
-    from mario_llm.cli.town_display import TownDisplay
-    from mario_llm.report.town.words import headline
+    from mario_llm.cli.display import TownDisplay
+    from mario_llm.report.town.sheets import headline
 
     with TownDisplay() as display:
         result = call_twin(twin, flags, on_event=display)
@@ -171,9 +171,9 @@ def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
 
 def _further(run: object) -> str:
     """An unfinished town has hours left, which --hours would replace."""
-    from mario_llm.base.paths import as_path
-    from mario_llm.store.run import Run
-    from mario_llm.town.result import stored_result
+    from mario_llm.core.files import as_path
+    from mario_llm.core.run import Run
+    from mario_llm.town.runner import stored_result
 
     return output.resume_command(run) + (" --hours 1" if stored_result(Run(as_path(str(run)))) else "")
 

@@ -1,18 +1,64 @@
 """One stage of the game, a frame at a time. Only this file knows the emulator and its RAM."""
 
 import hashlib
+import io
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+import cv2
 import numpy as np
 from gym_super_mario_bros import SuperMarioBrosEnv
 from numpy.typing import NDArray
+from PIL import Image
 
-from mario_llm.game.actions import Action
-from mario_llm.game.odometer import Odometer
-from mario_llm.game.stages import Stage
+from mario_llm.game.protocols import Action
+from mario_llm.game.stages import START_X, Stage
+
+# § Turn x, which jumps at a change of area, into a distance that doesn't.
+
+
+@dataclass
+class Odometer:
+    area: int
+    area_length: int | None
+    """Where the first area ends. Ground beyond its exit, such as a warp zone, is no progress."""
+    area_start_x: int = START_X
+    earlier_areas: int = 0
+    distance: int = 0
+    best_distance: int = 0
+    best_x: int = START_X
+    idle_frames: int = 0
+    """Frames under the player's control since the last new best."""
+
+    def update(self, area: int, x: int, in_control: bool) -> None:
+        if area != self.area:
+            self.earlier_areas = self.area_length or self.distance
+            self.area, self.area_start_x, self.area_length = area, x, None
+            self.best_x, self.idle_frames = x, 0
+        way = x - self.area_start_x
+        self.distance = self.earlier_areas + min(way, self.area_length or way)
+        if self.distance > self.best_distance:
+            self.best_distance, self.best_x, self.idle_frames = self.distance, x, 0
+        elif in_control:
+            self.idle_frames += 1
+
+
+# § Hold the emulator to the game's own speed while someone watches.
+
+
+class GameSpeed:
+    def __init__(self) -> None:
+        self._next_frame_at = 0.0
+
+    def wait_for_next_frame(self, frames_per_second: int) -> None:
+        self._next_frame_at = max(self._next_frame_at + 1 / frames_per_second, time.monotonic())
+        time.sleep(max(0.0, self._next_frame_at - time.monotonic()))
+
+
+# § One stage of the game, a frame at a time. Only this file knows the emulator and its RAM.
 
 FRAMES_PER_SECOND = 50
 """Of the first game, whose ROM is the European one. `frame_rate` knows both games."""
@@ -169,3 +215,34 @@ class Game:
     def x(self) -> int:
         # Signed, since Mario can be pushed just left of zero.
         return int.from_bytes((self._ram[_X_PAGE], self._ram[_X_PIXEL]), signed=True)
+
+
+# § Scale a screen and encode it as the PNG that a model is sent.
+
+
+def to_png(screen: Screen, scale: float) -> bytes:
+    height, width = screen.shape[:2]
+    size = (round(width * scale), round(height * scale))
+    if scale.is_integer():
+        image = _with_palette(screen).resize(size, Image.Resampling.NEAREST)
+    else:
+        # Averaging keeps thin things, such as a far enemy's outline, that dropping pixels would lose.
+        image = Image.fromarray(cv2.resize(screen, size, interpolation=cv2.INTER_AREA))
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=2)
+    return buffer.getvalue()
+
+
+def blank_like(screen: Screen) -> Screen:
+    return np.full_like(screen, 128)
+
+
+def _with_palette(screen: Screen) -> Image.Image:
+    """The NES shows few colours at once. As a palette they encode several times faster and smaller."""
+    pixels = cv2.cvtColor(screen, cv2.COLOR_RGB2RGBA).view(np.uint32).ravel()
+    run_starts = np.flatnonzero(np.concatenate(([True], pixels[1:] != pixels[:-1])))
+    colours, run_indices = np.unique(pixels[run_starts], return_inverse=True)
+    indices = np.repeat(run_indices.astype(np.uint8), np.diff(run_starts, append=pixels.size))
+    image = Image.frombytes("P", screen.shape[1::-1], indices.tobytes())
+    image.putpalette(colours.view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
+    return image

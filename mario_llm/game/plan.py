@@ -9,21 +9,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, Notice
-from mario_llm.base.paths import as_path
-from mario_llm.base.prompts import chosen_sources
-from mario_llm.base.text import is_english
-from mario_llm.game.actions import Move
-from mario_llm.game.blind import canonical_blind_spec
-from mario_llm.game.examples import Example, describe_examples, pick_examples
-from mario_llm.game.moves_file import read_moves
-from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.scene import open_describer
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, Notice
+from mario_llm.core.files import as_path
+from mario_llm.core.prompts import chosen_sources
+from mario_llm.core.run import RunWriter, create_run
+from mario_llm.core.text import is_english
+from mario_llm.game.players.base import open_describer
+from mario_llm.game.players.blind import canonical_blind_spec
+from mario_llm.game.players.model import Example, describe_examples, pick_examples
+from mario_llm.game.players.moves_file import read_moves
+from mario_llm.game.protocols import PROTOCOLS, Move
 from mario_llm.game.settings import OWN_PREFIX, SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
-from mario_llm.models.specs import GENERALIST, MARIO, canonical_spec, is_plain_local, is_tiny
-from mario_llm.store.run import RunWriter, create_run
+from mario_llm.llm.specs import GENERALIST, MARIO, canonical_spec, is_plain_local, is_tiny
 
 UNTIL_CLEAR_DECISIONS = 3000
 _PACKAGES = ("mario-llm", "gym-super-mario-bros", "nes-py", "gymnasium")

@@ -1,4 +1,4 @@
-"""The result of a play run, derived from its log."""
+"""What a play tells its caller: its events, and the result that is derived from its log."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -6,12 +6,16 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from mario_llm.base.display import Displayable
+from mario_llm.core.display import Displayable
+from mario_llm.core.events import Event
+from mario_llm.core.run import Run, RunWriter
+from mario_llm.game.emulator import FRAMES_PER_SECOND, Screen
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.stages import START_X
 from mario_llm.game.steps import Ending, Step
-from mario_llm.models.caller import Usage
-from mario_llm.store.run import Run, RunWriter
+from mario_llm.llm.caller import Usage
+
+# § The result of a play run, derived from its log.
 
 type Stop = Literal["decision_limit", "budget", "error", "interrupted"]
 type Outcome = Ending | Literal["moves_ended"] | Stop
@@ -132,3 +136,51 @@ def stored_result(run: Run) -> PlayResult | None:
 
 
 _RESULT = TypeAdapter(PlayResult)
+
+
+# § What a play run tells its `on_event` callback.
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    run: Path
+    stage: str
+    model: str
+    labels: tuple[str, ...]
+    """Such as `zero-shot`, `blind baseline` or `with rewinds`."""
+
+
+@dataclass(frozen=True)
+class Moved(Event):
+    """A decision was played. The counts are totals over the run."""
+
+    step: int
+    attempt: int
+    rewound: bool
+    action: str
+    frames: int
+    explanation: str
+    reason: str
+    invalid: str
+    """What was wrong with the replies, if NOOP was pressed for want of a valid one."""
+    recalled: tuple[str, ...]
+    progress: float | None
+    x: int
+    ending: str | None
+    calls: int
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class Learned(Event):
+    kind: str
+    """`lesson`, `advice` or `correction`."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Frame(Event):
+    """One frame of the game, 240 rows of 256 RGB pixels. Sent only with `watch`."""
+
+    screen: Screen
+    frames_per_second: int = FRAMES_PER_SECOND

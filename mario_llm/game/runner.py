@@ -5,36 +5,31 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, Notice, ignore
-from mario_llm.base.prompts import Prompts
-from mario_llm.base.text import counted
-from mario_llm.game.actions import Action, Move
-from mario_llm.game.blind import BlindPlayer
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, Notice, ignore
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import MEMORY_FILE, RunWriter
+from mario_llm.core.text import counted
 from mario_llm.game.emulator import Game, frame_rate
 from mario_llm.game.episode import DecisionLimit, Episodes
-from mario_llm.game.events import Frame, Moved, Started
-from mario_llm.game.examples import stored_examples
-from mario_llm.game.learning.coaching import Coaching
-from mario_llm.game.learning.corrections import Coach
+from mario_llm.game.learning.corrections import Coach, Coaching
 from mario_llm.game.learning.learner import Learner, reflection_settings
-from mario_llm.game.model_player import BriefModelPlayer, ModelPlayer
-from mario_llm.game.moves_file import MovesPlayer
-from mario_llm.game.own_player import OwnPlayer, PlayerFailed, UserPlayer
-from mario_llm.game.players import Player
-from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.replay import diverged
-from mario_llm.game.result import PlayResult, Stop, store_result, summarise
+from mario_llm.game.players.base import Player
+from mario_llm.game.players.blind import BlindPlayer
+from mario_llm.game.players.model import BriefModelPlayer, ModelPlayer, stored_examples
+from mario_llm.game.players.moves_file import MovesPlayer
+from mario_llm.game.players.own import OwnPlayer, PlayerFailed, UserPlayer
+from mario_llm.game.protocols import PROTOCOLS, Action, Move
+from mario_llm.game.result import Frame, Moved, PlayResult, Started, Stop, store_result, summarise
 from mario_llm.game.settings import PlaySettings, labels, scoring_of
 from mario_llm.game.stages import Stage
-from mario_llm.game.steps import Step, read_steps
+from mario_llm.game.steps import Step, diverged, read_steps
+from mario_llm.llm.budget import Budget, BudgetReached, Gate
+from mario_llm.llm.caller import Caller, Usage
+from mario_llm.llm.types import Model, ProviderError
 from mario_llm.memory.embedding import Embedder, SentenceEmbedder
 from mario_llm.memory.reflection import Reflector
 from mario_llm.memory.store import MemoryStore
-from mario_llm.models.budget import Budget, BudgetReached, Gate
-from mario_llm.models.caller import Caller, Usage
-from mario_llm.models.types import Model, ProviderError
-from mario_llm.store.run import MEMORY_FILE, RunWriter
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.text import any_case, counted
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import Run
+from mario_llm.core.text import any_case, counted
 from mario_llm.game.stages import TRAINED, VALIDATION, Stage, parse_stage
-from mario_llm.models.settings import CallSettings
-from mario_llm.models.specs import MARIO, public_spec
-from mario_llm.store.run import Run
+from mario_llm.llm.settings import CallSettings
+from mario_llm.llm.specs import MARIO, public_spec
 
 SCORING_VERSION = 2
 """Rises with any change to the protocols, progress or outcomes that makes scores incomparable."""

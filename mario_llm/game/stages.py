@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from mario_llm.base.errors import UsageError
+from mario_llm.core.errors import UsageError
 
 START_X = 40
 HELD_OUT = ("1-1", "3-3", "3-4", "5-1", "6-1", "7-1")

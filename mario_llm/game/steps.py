@@ -1,15 +1,17 @@
 """What a play run records of each decision, and how to read it back."""
 
-from collections.abc import Sequence
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from mario_llm.base.errors import UsageError
-from mario_llm.game.actions import Action
-from mario_llm.game.emulator import Position
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import Run
+from mario_llm.game.emulator import Game, Position, Snapshot
+from mario_llm.game.protocols import Action
 from mario_llm.game.settings import require_play
-from mario_llm.store.run import Run
 
 type Ending = Literal["cleared", "died", "timed_out", "stuck", "invalid_replies"]
 
@@ -121,3 +123,48 @@ def best_path(steps: Sequence[Step]) -> list[Step]:
     parents = {step.parent for step in steps}
     last_steps = [step for step in steps if step.number not in parents]
     return path_to(steps, max(last_steps, key=lambda step: step.rank).number) if steps else []
+
+
+# § Play recorded buttons again. The emulator is deterministic, so this needs no model.
+
+
+def walk(game: Game, steps: Sequence[Step]) -> Iterator[Step]:
+    """Yield each step with the game as it was just before it; the caller then runs `press_again`.
+
+    `steps` is in the order of play, and holds the parent of each of its steps.
+    """
+    returns = Counter(
+        step.parent for before, step in itertools.pairwise(steps) if step.parent != before.number
+    )
+    snapshots: dict[int, Snapshot] = {0: game.start}
+    game.restore(game.start)
+    current = 0
+    for step in steps:
+        if step.parent != current:
+            game.restore(snapshots[step.parent])
+            returns[step.parent] -= 1
+            if not returns[step.parent]:
+                del snapshots[step.parent]
+        yield step
+        current = step.number
+        if returns[current]:
+            snapshots[current] = game.snapshot()
+
+
+def press_again(game: Game, step: Step) -> Iterator[Action]:
+    """Run the step's frames, yielding what was pressed after each."""
+    for action, frames in step.buttons:
+        for _ in range(frames):
+            if game.ending:
+                raise diverged(step.number)
+            game.press(action)
+            yield action
+    if game.position() != step.after:
+        raise diverged(step.number)
+
+
+def diverged(number: int) -> UsageError:
+    return UsageError(
+        f"Step {number} no longer plays as it was recorded. "
+        "The run was edited, or made with other versions than these: see its run.json."
+    )

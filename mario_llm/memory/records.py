@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mario_llm.base.errors import UsageError
+from mario_llm.core.errors import UsageError
 
 MAX_KEY_CHARACTERS = 2_000
 MAX_TEXT_CHARACTERS = 4_000

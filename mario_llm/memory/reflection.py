@@ -2,21 +2,100 @@
 
 import itertools
 import json
+import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.prompts import Prompts
-from mario_llm.base.text import one_line
-from mario_llm.memory import reflection_replies as replies
-from mario_llm.memory.records import Added, Draft, Record
+from mario_llm.core.errors import UsageError
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import Entry, Journal
+from mario_llm.core.text import one_line
+from mario_llm.llm.caller import Answer, Asks, InvalidReply
+from mario_llm.llm.types import Message, Request, object_of, one_of, text_in
+from mario_llm.memory.records import Added, Draft, Record, normalised
 from mario_llm.memory.retrieval import DEFAULT_WEIGHTS, Weights, retrieve
 from mario_llm.memory.store import MemoryStore
-from mario_llm.models.caller import Answer, Asks
-from mario_llm.models.types import Message, Request
-from mario_llm.store.journal import Entry, Journal
+
+# § The schemas of a reflection's two replies, and how to read them. Fields are numbered to keep them flat.
+
+MAX_SENTENCE_CHARACTERS = 400
+_BOUNDED_SENTENCE_CHARACTERS = 160
+_BOUNDED_CITATIONS = 4
+RATINGS = [str(rating) for rating in range(1, 11)]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    text: str
+    situation: str
+    cited: tuple[int, ...]
+    """Places in the prompt's list of memories, from 0."""
+    rating: float | None
+
+
+def questions_schema(count: int, bounded: bool) -> dict[str, Any]:
+    return object_of({f"question_{n}": _sentence(bounded) for n in range(1, count + 1)})
+
+
+def read_questions(reply: dict[str, Any], count: int) -> list[str]:
+    questions = [_text(reply, f"question_{n}") for n in range(1, count + 1)]
+    if not any(questions):
+        raise InvalidReply('it has no question in "question_1"')
+    return list(dict.fromkeys(filter(None, questions)))
+
+
+def insights_schema(
+    count: int, memories: int, situations: bool, rated: bool, bounded: bool, opening: str
+) -> dict[str, Any]:
+    citations = {"type": "array", "items": one_of(_labels(memories))}
+    fields = {
+        "when": _sentence(bounded) if situations else None,
+        "insight": _sentence(bounded, opening),
+        "evidence": citations | ({"minItems": 1, "maxItems": _BOUNDED_CITATIONS} if bounded else {}),
+        "importance": one_of(RATINGS) if rated else None,
+    }
+    return object_of({f"{name}_{n}": kind for n in range(1, count + 1) for name, kind in fields.items()})
+
+
+def read_insights(reply: dict[str, Any], count: int, memories: int) -> list[Conclusion]:
+    """Citations of memories that were not shown are dropped, and so is a conclusion left with none."""
+    if not isinstance(reply.get("insight_1"), str):
+        raise InvalidReply('it has no text in "insight_1"')
+    labels = _labels(memories)
+    written = [n for n in range(1, count + 1) if _text(reply, f"insight_{n}")]
+    conclusions: dict[str, Conclusion] = {}
+    for n in written:
+        numbers = dict.fromkeys(re.findall(r"-?\d+", str(reply.get(f"evidence_{n}"))))
+        cited = tuple(labels.index(number) for number in numbers if number in labels)
+        text, rating = _text(reply, f"insight_{n}"), str(reply.get(f"importance_{n}")).strip()
+        if cited:
+            importance = float(rating) if rating in RATINGS else None
+            conclusions.setdefault(
+                normalised(text), Conclusion(text, _text(reply, f"when_{n}"), cited, importance)
+            )
+    if written and not conclusions:
+        raise InvalidReply(f"each insight's evidence must list numbers of memories, from 1 to {memories}")
+    return list(conclusions.values())
+
+
+def _labels(memories: int) -> list[str]:
+    return [str(number) for number in range(1, memories + 1)]
+
+
+def _text(reply: dict[str, Any], field: str) -> str:
+    return text_in(reply, field, MAX_SENTENCE_CHARACTERS)
+
+
+def _sentence(bounded: bool, opening: str = "") -> dict[str, Any]:
+    """A bounded one ends at its first stop, since a small model goes on until it is cut in mid-word."""
+    words = re.sub(r"[^\w ]", "", opening)
+    pattern = f"^{words}[^.?。？]{{4,{_BOUNDED_SENTENCE_CHARACTERS}}}[.?。？]$"
+    return {"type": "string"} | ({"pattern": pattern} if bounded else {})
+
+
+# § Reflection: from records to insights that cite them (Park et al., arXiv 2304.03442).
 
 _NUMBERING_CHARACTERS = 6
 
@@ -130,10 +209,8 @@ class Reflector:
             }
             asked = self._caller.ask(
                 f"{name}/questions",
-                self._request(
-                    "questions", prompt, replies.questions_schema(settings.questions, settings.bounded)
-                ),
-                lambda reply: replies.read_questions(reply, settings.questions),
+                self._request("questions", prompt, questions_schema(settings.questions, settings.bounded)),
+                lambda reply: read_questions(reply, settings.questions),
             )
         questions = asked.value or []
         gathered = self._journal.once(
@@ -189,7 +266,7 @@ class Reflector:
     def _fitting(self, memories: Iterable[Entry]) -> list[Entry]:
         """The first ones that fit the budget, each once."""
         room = self._settings.max_characters
-        longest = min(replies.MAX_SENTENCE_CHARACTERS, room - _NUMBERING_CHARACTERS)
+        longest = min(MAX_SENTENCE_CHARACTERS, room - _NUMBERING_CHARACTERS)
         chosen: dict[int, Entry] = {}
         for memory in memories:
             if memory["id"] not in chosen:
@@ -202,7 +279,7 @@ class Reflector:
 
     def _conclude(
         self, name: str, subject: str, language: str, questions: Sequence[str], evidence: list[Entry]
-    ) -> Answer[list[replies.Conclusion]]:
+    ) -> Answer[list[Conclusion]]:
         settings = self._settings
         prompt = {
             "subject": subject,
@@ -213,7 +290,7 @@ class Reflector:
             "situations": settings.situations,
             "rated": settings.rated,
         }
-        schema = replies.insights_schema(
+        schema = insights_schema(
             settings.insights,
             len(evidence),
             settings.situations,
@@ -224,7 +301,7 @@ class Reflector:
         return self._caller.ask(
             f"{name}/insights",
             self._request("insights", prompt, schema),
-            lambda reply: replies.read_insights(reply, settings.insights, len(evidence)),
+            lambda reply: read_insights(reply, settings.insights, len(evidence)),
         )
 
     def _request(self, step: str, variables: dict[str, Any], schema: dict[str, Any]) -> Request:
@@ -232,7 +309,7 @@ class Reflector:
             (Message("user", (self._prompts.render(f"memory/reflect_{step}", **variables),)),), schema
         )
 
-    def _draft(self, conclusion: replies.Conclusion, evidence: list[Entry], now: float) -> Draft:
+    def _draft(self, conclusion: Conclusion, evidence: list[Entry], now: float) -> Draft:
         settings = self._settings
         cited = [evidence[place] for place in conclusion.cited]
         return Draft(

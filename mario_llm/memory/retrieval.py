@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mario_llm.base.errors import UsageError
+from mario_llm.core.errors import UsageError
 from mario_llm.memory.records import Record, checked_number
 from mario_llm.memory.store import MemoryStore
 

@@ -3,34 +3,41 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
-from mario_llm.api.compare_result import CompareResult
+from mario_llm.api.compare import CompareResult
 from mario_llm.api.memory import Note
-from mario_llm.base.errors import UsageError
-from mario_llm.base.text import counted, dollars
-from mario_llm.bench.estimate import Estimate
+from mario_llm.comparison.estimate import Estimate
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import Run
+from mario_llm.core.text import counted, dollars
+from mario_llm.game.players.base import move
 from mario_llm.game.result import PlayResult
 from mario_llm.game.steps import Step, read_steps
-from mario_llm.game.wording import move
-from mario_llm.notebook import markup, town
-from mario_llm.notebook.markup import line
+from mario_llm.notebook import live
+from mario_llm.notebook import live as town
+from mario_llm.notebook.live import line
 from mario_llm.notebook.session import Notebook
 from mario_llm.report import wording
-from mario_llm.report.estimates import estimate_table, estimated_time
-from mario_llm.report.tables import Table, difference_table, overall_tables, stage_tables
-from mario_llm.store.run import Run
-from mario_llm.town.estimate import TownEstimate
+from mario_llm.report.tables import (
+    Table,
+    difference_table,
+    estimate_table,
+    estimated_time,
+    overall_tables,
+    stage_tables,
+)
 from mario_llm.town.interview import TownAnswer
-from mario_llm.town.measures import TownReport
-from mario_llm.town.result import TownResult
+from mario_llm.town.measures.summary import TownReport
+from mario_llm.town.runner import TownResult
+from mario_llm.town.setup import TownEstimate
 
 _MOST_STEPS = 40
 
 
 def as_html(result: object) -> str:
     try:
-        return markup.output(*_pieces(result))
+        return live.output(*_pieces(result))
     except (OSError, UsageError) as error:
-        return markup.output(line(repr(result)), line(f"Its files can't be read: {error}", "warning"))
+        return live.output(line(repr(result)), line(f"Its files can't be read: {error}", "warning"))
 
 
 @singledispatch
@@ -60,8 +67,8 @@ def _play(result: PlayResult) -> list[str]:
         line(wording.totals(result)),
         line(result.message, "warning"),
         *(line(text, "memory") for text in _corrections_used(steps)),
-        markup.video(result.video, f"{result.run.resolve().name}.mp4") if result.video else "",
-        markup.folded("The last steps", markup.table(_step_table(steps[-_MOST_STEPS:]))) if steps else "",
+        live.video(result.video, f"{result.run.resolve().name}.mp4") if result.video else "",
+        live.folded("The last steps", live.table(_step_table(steps[-_MOST_STEPS:]))) if steps else "",
         line(f"Run: {result.run}", "quiet"),
     ]
 
@@ -94,14 +101,14 @@ def _step_table(steps: Sequence[Step]) -> Table:
 
 @_pieces.register
 def _comparison(result: CompareResult) -> list[str]:
-    plots = [markup.picture(file.read_bytes(), file.stem) for file in result.files if file.suffix == ".png"]
-    details = [markup.table(it) for it in (difference_table(result), *stage_tables(result)) if it.rows]
+    plots = [live.picture(file.read_bytes(), file.stem) for file in result.files if file.suffix == ".png"]
+    details = [live.table(it) for it in (difference_table(result), *stage_tables(result)) if it.rows]
     missing = f"Missing, and not scored: {counted(result.missing, 'episode')}." if result.missing else ""
     return [
-        *map(markup.table, overall_tables(result)),
+        *map(live.table, overall_tables(result)),
         *(line(text, "warning") for text in (missing, *result.message.splitlines(), *result.warnings)),
         *plots[:1],
-        markup.folded("More tables and plots", *details, *plots[1:]) if details or plots[1:] else "",
+        live.folded("More tables and plots", *details, *plots[1:]) if details or plots[1:] else "",
         line(f"Run: {result.run}, {dollars(result.cost_usd)}", "quiet"),
     ]
 
@@ -109,7 +116,7 @@ def _comparison(result: CompareResult) -> list[str]:
 @_pieces.register
 def _estimate(result: Estimate) -> list[str]:
     warnings = (line(text, "warning") for text in result.warnings)
-    return [markup.table(estimate_table(result)), line(estimated_time(result)), *warnings]
+    return [live.table(estimate_table(result)), line(estimated_time(result)), *warnings]
 
 
 @_pieces.register
@@ -133,4 +140,4 @@ def _list(items: list[object]) -> list[str]:
         )
         for note in notes
     )
-    return [markup.table(Table("", ("Id", "Kind", "Where", "Text", "Move", "Weight"), rows))]
+    return [live.table(Table("", ("Id", "Kind", "Where", "Text", "Move", "Weight"), rows))]

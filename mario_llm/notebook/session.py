@@ -1,33 +1,200 @@
 """`Notebook`: the API as a notebook's cells use it."""
 
+import importlib
 import itertools
 import math
-from collections.abc import Callable, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import mario_llm
-from mario_llm.api.arguments import open_run
-from mario_llm.api.compare_result import CompareResult
+from mario_llm.api.arguments import listed_models, open_run
+from mario_llm.api.compare import CompareResult
+from mario_llm.api.interruption import Interrupted
 from mario_llm.api.memory import Note
-from mario_llm.base.display import Displayable
-from mario_llm.base.errors import UsageError
-from mario_llm.base.paths import PathLike, as_path
-from mario_llm.bench.estimate import Estimate
-from mario_llm.bench.wishes import read_wishes
+from mario_llm.comparison.estimate import Estimate
+from mario_llm.comparison.settings import read_wishes
+from mario_llm.core.display import Displayable
+from mario_llm.core.errors import MarioError, UsageError
+from mario_llm.core.events import ignore
+from mario_llm.core.files import PathLike, as_path
+from mario_llm.core.run import RUNS_FOLDER, Run
+from mario_llm.core.text import dollars, one_line
+from mario_llm.game.players.own import PlayerFailed
 from mario_llm.game.result import PlayResult
+from mario_llm.game.settings import OWN_PREFIX
 from mario_llm.game.steps import read_steps
-from mario_llm.notebook import colab
+from mario_llm.llm.budget import BudgetReached
+from mario_llm.llm.remote.providers import load_providers, read_variable
+from mario_llm.llm.specs import canonical_spec
 from mario_llm.notebook.live import LivePanel
-from mario_llm.notebook.purse import Purse
-from mario_llm.notebook.spending import Spending
-from mario_llm.notebook.tracebacks import short_errors
-from mario_llm.store.run import RUNS_FOLDER, Run
-from mario_llm.town.estimate import TownEstimate
+from mario_llm.notebook.spending import Spending, logged_usd, models_of
 from mario_llm.town.interview import TownAnswer
-from mario_llm.town.measures import TownReport
-from mario_llm.town.result import TownResult
+from mario_llm.town.measures.summary import TownReport
+from mario_llm.town.runner import TownResult
+from mario_llm.town.setup import TownEstimate
+
+# § Show an error that explains itself without its traceback.
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    try:
+        yield
+    except PlayerFailed:
+        raise  # its traceback leads into the user's own code
+    except MarioError as error:
+        shorten(error, f"{type(error).__name__}: {error}")
+        raise
+
+
+def shorten(error: BaseException, text: str) -> None:
+    """IPython shows these lines in place of a traceback."""
+    vars(error)["_render_traceback_"] = text.splitlines
+
+
+# § What only Google Colab has: secrets, Drive and downloads.
+
+DRIVE = Path("/content/drive")
+
+
+def in_colab() -> bool:
+    return "google.colab" in sys.modules  # its kernel imports it at the start
+
+
+def drive_folder() -> Path:
+    """It exists only while Drive is mounted."""
+    return DRIVE / "MyDrive" / "mario-llm"
+
+
+def mount_drive() -> None:
+    if not in_colab():
+        raise UsageError("Google Drive can be mounted only in Colab. Switch it off to keep the runs here.")
+    try:
+        _colab("drive").mount(str(DRIVE))
+    except Exception as error:
+        raise UsageError(
+            f"Google Drive was not mounted ({one_line(str(error), 200)}). Allow the access, or switch it off."
+        ) from error
+
+
+def load_key(provider_name: str) -> None:
+    """Put this one provider's secret into the environment, where a key that is already set stands in."""
+    provider = load_providers().get(provider_name)
+    if not in_colab() or provider is None or not (name := provider.key_variable):
+        return
+    userdata = _colab("userdata")
+    try:
+        os.environ[name] = userdata.get(name)
+        return
+    except userdata.SecretNotFoundError:
+        problem = f"There is no secret {name}. Add it under the key icon at the left"
+    except userdata.NotebookAccessError:
+        problem = f"This notebook may not read the secret {name}. Allow it under the key icon at the left"
+    except userdata.TimeoutException:
+        problem = f"Colab gave no answer for the secret {name}. Keep its tab open, or set that variable"
+    if provider.paid and not read_variable(name):
+        raise UsageError(f"{problem}, and run the cell again.")
+
+
+def download(path: Path) -> None:
+    _colab("files").download(str(path))
+
+
+def _colab(name: str) -> ModuleType:
+    return importlib.import_module(f"google.colab.{name}")
+
+
+# § Do a cell's work with its keys and its live panel, under what is left of the notebook's budget.
+
+# What the later cells of the bundled notebooks call each kind of result.
+_NAMES = {"play": "run", "compare": "comparison", "town": "town"}
+
+
+@dataclass(frozen=True)
+class Purse:
+    budget_usd: float
+    folders: Sequence[Path]
+
+    def spend[R](
+        self,
+        twin: Callable[..., R],
+        flags: dict[str, Any],
+        path: Path,
+        earlier: Run | None,
+        named: Sequence[str] = (),
+    ) -> R:
+        """`earlier` is the run at `path` if it exists, and `named` are models that the flags don't show."""
+        given = [model for model in listed_models(flags.get("model")) if isinstance(model, str)]
+        specs = [*map(_canonical, [*given, *named]), *(models_of(earlier) if earlier else [])]
+        if not flags.get("dry_run") and not flags.get("scheduler"):
+            for provider in dict.fromkeys(spec.partition("/")[0] for spec in specs):
+                load_key(provider)
+        cap = self._cap(specs, path, earlier)
+        if isinstance(flags.get("max_cost"), int | float) and flags["max_cost"] < cap:
+            return self._follow(twin, flags, path)
+        try:
+            result = self._follow(twin, flags | {"max_cost": cap}, path)
+        except BudgetReached:
+            raise BudgetReached(self._way_on("run this cell again.")) from None
+        if getattr(result, "outcome", None) == "budget":
+            return replace(result, message=self._way_on(f"go on with: {_resume_call(path)}"))  # type: ignore[type-var]
+        return result
+
+    def _cap(self, specs: Sequence[str], path: Path, earlier: Run | None) -> float:
+        spending = Spending(self.folders, also=path)
+        left = round(self.budget_usd - spending.total_usd, 10)
+        # A new run knows no price yet, and would make its first call under any cap above 0.
+        left = left if left >= spending.dearest_call_usd(specs) else 0.0
+        return left + (logged_usd(earlier) if earlier else 0.0)
+
+    def _follow[R](self, twin: Callable[..., R], flags: dict[str, Any], path: Path) -> R:
+        with LivePanel(flags.get("on_event", ignore)) as panel:
+            try:
+                result = twin(**flags | {"on_event": panel})
+            except KeyboardInterrupt as stop:
+                with suppress(UsageError):  # stopped before there was a run
+                    Spending(self.folders).write_off_calls(Run(path))
+                is_saved = isinstance(stop, Interrupted)
+                shorten(
+                    stop,
+                    f"Stopped, and saved. To go on, in a new cell: {_resume_call(path)}"
+                    if is_saved
+                    else "Stopped.",
+                )
+                raise
+            finally:
+                Spending(self.folders)  # which records the cost, in case the run is deleted
+            panel.leave_out(getattr(result, "warnings", ()))
+        return result
+
+    def _way_on(self, then: str) -> str:
+        return (
+            f"{dollars(Spending(self.folders).total_usd)} is spent over all cells, and another call could "
+            f"pass the budget of {dollars(self.budget_usd)}. Raise it, run the settings again, and {then}"
+        )
+
+
+def _canonical(spec: str) -> str:
+    with suppress(UsageError):  # a baseline, or a mistake that the call itself explains
+        return canonical_spec(spec)
+    return spec
+
+
+def _resume_call(run: Path) -> str:
+    has_own_player = any(spec.startswith(OWN_PREFIX) for spec in models_of(Run(run)))
+    name, player = _NAMES[Run(run).manifest["kind"]], ", model=YOUR_PLAYER" if has_own_player else ""
+    return f"{name} = notebook.resume({str(run)!r}{player}); {name}"
+
+
+# § `Notebook`: the API as a notebook's cells use it.
 
 
 class Notebook(Displayable):
@@ -42,10 +209,10 @@ class Notebook(Displayable):
             if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 <= budget < math.inf:
                 raise UsageError("The budget must be a number of dollars, 0 or more.")
             if drive:
-                colab.mount_drive()
+                mount_drive()
         self.budget = float(budget)
-        self._folders = RUNS_FOLDER.resolve(), colab.drive_folder()
-        self.folder = colab.drive_folder() if drive else RUNS_FOLDER.resolve()
+        self._folders = RUNS_FOLDER.resolve(), drive_folder()
+        self.folder = drive_folder() if drive else RUNS_FOLDER.resolve()
         self.folder.mkdir(exist_ok=True)
         self.memory = self.folder / "mario.db"
 
@@ -93,8 +260,8 @@ class Notebook(Displayable):
         with short_errors():
             if file is None or not as_path(file).is_file():
                 raise UsageError(f"There is no file to download{f': {file}' if file else ''}.")
-        if colab.in_colab():
-            colab.download(as_path(file))
+        if in_colab():
+            download(as_path(file))
             return
         with LivePanel() as panel:
             panel(mario_llm.Notice(f"The file is {as_path(file).resolve()}"))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.files import MEGABYTE, read_json, write_json
-from mario_llm.bench.layout import KIND, Comparison
-from mario_llm.bench.ledger import paid_calls
-from mario_llm.models.caller import LoggedCall
-from mario_llm.store.run import Run
-from mario_llm.town.asking import CallName
+from mario_llm.comparison.grid import KIND, Comparison
+from mario_llm.comparison.supervisor import paid_calls
+from mario_llm.core.errors import UsageError
+from mario_llm.core.files import MEGABYTE, read_json, write_json
+from mario_llm.core.run import Run
+from mario_llm.llm.caller import LoggedCall
+from mario_llm.town.calls import CallName
 from mario_llm.town.interview import INTERVIEW_CALLS
 
 SPENDING_FILE = "spending.json"

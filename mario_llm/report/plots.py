@@ -12,15 +12,14 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from mario_llm.base.files import replacing
-from mario_llm.base.text import counted, one_line
-from mario_llm.bench.figures import measure_of
-from mario_llm.bench.statistics import Mean
-from mario_llm.bench.summary import ArmSummary, Summary
+from mario_llm.comparison.statistics import Mean
+from mario_llm.comparison.summary import ArmSummary, Summary, measure_of
+from mario_llm.core.files import replacing
+from mario_llm.core.text import counted, one_line
 from mario_llm.game.settings import training_labels
 from mario_llm.game.stages import parse_stage
 from mario_llm.report.tables import leagues
-from mario_llm.report.video.fonts import font_files, font_for
+from mario_llm.report.video.drawing import font_files, font_for
 
 _WIDTH_INCHES = 10.0
 _ROW_INCHES = 0.3

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from mario_llm.base.text import counted, dollars, one_line
+from mario_llm.core.text import counted, dollars, one_line
 
 if TYPE_CHECKING:
-    from mario_llm.game.events import Learned, Moved, Started
-    from mario_llm.game.result import PlayResult
+    from mario_llm.game.result import Learned, Moved, PlayResult, Started
     from mario_llm.game.steps import Step
 
 

@@ -1,20 +1,25 @@
 """A town on disk. `ticks.jsonl` is the truth, and `memory.db` is an index that can be rebuilt from it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
 from pydantic import ValidationError
 
-from mario_llm.base.errors import UsageError, first_problem
-from mario_llm.base.events import Listener, Working
+from mario_llm.core.errors import UsageError, first_problem
+from mario_llm.core.events import Listener, Working
+from mario_llm.core.run import MEMORY_FILE, Run, RunWriter
+from mario_llm.core.text import one_line
 from mario_llm.memory.embedding import Embedder
 from mario_llm.memory.records import MAX_KEY_CHARACTERS, Change, Draft
 from mario_llm.memory.store import MemoryStore
-from mario_llm.store.run import MEMORY_FILE, Run, RunWriter
+from mario_llm.town import scenario as names
 from mario_llm.town.clock import HOUR, TICK
+from mario_llm.town.scenario import Edit, Scenario
+from mario_llm.town.scenario_file import MAX_STATE_CHARACTERS, MAX_TEXT_CHARACTERS
 from mario_llm.town.settings import scenario_of
-from mario_llm.town.state import Memory, Tick, Town
+from mario_llm.town.world import Memory, Thing, Tick, Town
 
 TICKS = "ticks"
 _UNRATED_IMPORTANCE = 5.0
@@ -131,3 +136,59 @@ def _draft(memory: Memory, hour: float) -> Draft:
         data={"source": memory.source} if memory.source else {},
         merge=True,
     )
+
+
+# § Changes from outside: the user's whispers and settings of objects, and the scenario's timed events.
+
+EDITS = "edits"
+INNER_VOICE = "My inner voice told me: "
+_MOST_VOICES = 3
+
+
+class _LoggedEdit(Edit):
+    id: str
+
+
+def whisper(run: RunWriter, resident: str, text: str) -> Edit:
+    town = as_it_stands(run)
+    name = names.find(resident, town.scenario.person, "resident")
+    return _log(run, Edit(minute=town.now, resident=name, text=checked("whisper", text, MAX_TEXT_CHARACTERS)))
+
+
+def set_state(run: RunWriter, thing: str, state: str) -> Edit:
+    town = as_it_stands(run)
+    where = names.find(thing, town.scenario.first_states, "object")
+    return _log(run, Edit(minute=town.now, object=where, text=checked("state", state, MAX_STATE_CHARACTERS)))
+
+
+def checked(what: str, text: str, limit: int) -> str:
+    line = one_line(text)
+    if not any(map(str.isalnum, line)):
+        raise UsageError(f"The {what} has no words. Write some.")
+    if len(line) > limit:
+        raise UsageError(f"The {what} has {len(line):,} characters, over the limit of {limit:,}. Shorten it.")
+    return line
+
+
+def edits_by_minute(run: Run, scenario: Scenario) -> dict[int, list[Edit]]:
+    due = defaultdict(list)
+    for edit in (*scenario.events, *run.records(EDITS, _LoggedEdit)):
+        if edit.object not in scenario.first_states and edit.resident not in scenario.person:
+            raise run.damaged(f"{EDITS}.jsonl", f"minute {edit.minute}")
+        due[edit.minute].append(Edit(**edit.model_dump(exclude={"id"})))
+    return dict(due)
+
+
+def apply_edit(town: Town, edit: Edit) -> list[Memory]:
+    if edit.resident is None:
+        town.things[str(edit.object)] = Thing(state=edit.text)
+        return []
+    me = town.residents[edit.resident]
+    me.voices = (*me.voices, edit)[-_MOST_VOICES:]
+    me.day, me.hours, me.steps = (), (), ()
+    return [Memory(owner=edit.resident, kind="voice", text=INNER_VOICE + edit.text)]
+
+
+def _log(run: RunWriter, edit: Edit) -> Edit:
+    run.journal(EDITS).append_next("edit", edit.model_dump(exclude_none=True))
+    return edit

@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Self
 
-from mario_llm.store.run import Run
-from mario_llm.town.archive import unfold, unfounded
+from mario_llm.core.run import Run
+from mario_llm.town.archive import edits_by_minute, unfold, unfounded
 from mario_llm.town.clock import HOUR
-from mario_llm.town.edits import edits_by_minute
 from mario_llm.town.interview import INTERVIEWS, LoggedAnswer
 from mario_llm.town.scenario import Edit, Scenario
 from mario_llm.town.settings import TownSettings
-from mario_llm.town.state import Fallback, Line, Memory, Part, Tick, Town
+from mario_llm.town.world import Fallback, Line, Memory, Part, Tick, Town
 
 
 @dataclass

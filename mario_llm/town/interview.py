@@ -6,20 +6,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mario_llm.base.display import Displayable, DisplayableList
-from mario_llm.base.events import Listener, Working
-from mario_llm.base.prompts import Prompts
-from mario_llm.models.budget import Budget, BudgetReached
-from mario_llm.models.caller import Caller, LoggedCall
-from mario_llm.models.schemas import Schema
-from mario_llm.models.types import Model
-from mario_llm.store.run import Run, RunWriter
-from mario_llm.town.archive import Archive
-from mario_llm.town.asking import Asker
-from mario_llm.town.crew import Crew
-from mario_llm.town.edits import apply_edit, edits_by_minute
-from mario_llm.town.fields import YES_OR_NO, read_text, read_yes
-from mario_llm.town.mind import Faculties, Mind
+from mario_llm.core.display import Displayable, DisplayableList
+from mario_llm.core.events import Listener, Working
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import Run, RunWriter
+from mario_llm.llm.budget import Budget, BudgetReached
+from mario_llm.llm.caller import Caller, LoggedCall
+from mario_llm.llm.types import Model, Schema
+from mario_llm.town.archive import Archive, apply_edit, edits_by_minute
+from mario_llm.town.calls import Asker, Crew
+from mario_llm.town.resident.mind import YES_OR_NO, Faculties, Mind, read_text, read_yes
 from mario_llm.town.settings import TownSettings
 
 INTERVIEWS = "interviews"

@@ -1,25 +1,132 @@
 """Run a town tick by tick until its hours are over or something stops it."""
 
-from mario_llm.base.events import Listener, Notice
-from mario_llm.base.prompts import Prompts
+import shutil
+import uuid
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from mario_llm.core.display import Displayable
+from mario_llm.core.events import Event, Listener, Notice
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, create_run
+from mario_llm.llm.budget import BudgetReached
+from mario_llm.llm.caller import Caller
+from mario_llm.llm.specs import public_spec
+from mario_llm.llm.types import Model, ProviderError
 from mario_llm.memory.embedding import Embedder
-from mario_llm.models.budget import BudgetReached
-from mario_llm.models.caller import Caller
-from mario_llm.models.specs import public_spec
-from mario_llm.models.types import Model, ProviderError
-from mario_llm.store.run import RunWriter
-from mario_llm.town.archive import Archive
-from mario_llm.town.asking import DISCARDED, REFLECTIONS, Asker, Garbled
+from mario_llm.town.archive import EDITS, TICKS, Archive, as_it_stands, edits_by_minute
+from mario_llm.town.calls import DISCARDED, REFLECTIONS, Asker, Crew, Garbled
 from mario_llm.town.clock import HOUR
-from mario_llm.town.crew import Crew
-from mario_llm.town.edits import edits_by_minute
-from mario_llm.town.events import TownTicked
-from mario_llm.town.interview import INTERVIEW_CALLS, budget_after
-from mario_llm.town.mind import Faculties
-from mario_llm.town.result import Outcome, TownResult, store_result
+from mario_llm.town.interview import INTERVIEW_CALLS, INTERVIEW_DISCARDED, INTERVIEWS, budget_after
+from mario_llm.town.resident.mind import Faculties
 from mario_llm.town.settings import TownSettings
 from mario_llm.town.simulation import Simulation
-from mario_llm.town.state import Tick
+from mario_llm.town.world import Tick
+
+# § How a town stands after a run or a resume.
+
+type Outcome = Literal["finished", "budget", "error", "interrupted"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TownResult(Displayable):
+    """Figures are totals over the run and its resumes, without interviews."""
+
+    run: Path
+    scenario: str
+    model: str
+    without: tuple[str, ...]
+    outcome: Outcome
+    message: str
+    """Why it stopped early, if it did."""
+    residents: int
+    hours: float
+    """Game hours that have passed."""
+    time: str
+    """On the town's clock."""
+    calls: int
+    tokens: int
+    fallbacks: int
+    """Requests with no usable reply, though asked twice."""
+    fallback_rate: float
+    """Their share of all requests."""
+    cost_usd: float | None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"run": str(self.run), "without": list(self.without)}
+
+
+def store_result(run: RunWriter, result: TownResult) -> None:
+    run.write_result({key: value for key, value in result.to_json().items() if key != "run"})
+
+
+def stored_result(run: Run) -> TownResult | None:
+    """None unless the town ran to its end."""
+    try:
+        result = TypeAdapter(TownResult).validate_python({**(run.result() or {}), "run": run.path})
+    except (ValidationError, TypeError):
+        return None
+    return result if result.outcome == "finished" else None
+
+
+# § What a town tells its listener while it runs.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TownTicked(Event):
+    """Five game minutes are over and stored. The figures are totals over the run."""
+
+    run: Path
+    time: str
+    hours: float
+    total_hours: float
+    doings: tuple[tuple[str, str, str], ...]
+    """The name, place and activity of each resident who began something."""
+    said: tuple[tuple[str, str, str], ...]
+    """The speaker, listener and text of each line."""
+    calls: int
+    fallbacks: int
+    cost_usd: float | None
+
+
+# § Copy a town, so that two futures can grow from one past.
+
+# A file comes before those that are written ahead of it, so even a running town gives a whole copy.
+_JOURNALS = (
+    TICKS,
+    "calls",
+    REFLECTIONS,
+    DISCARDED,
+    EDITS,
+    "changes",
+    INTERVIEWS,
+    INTERVIEW_CALLS,
+    INTERVIEW_DISCARDED,
+)
+
+
+def fork(parent: Run, out: Path | None) -> Path:
+    """It only reads the parent, and takes no lock on it."""
+    town = as_it_stands(parent)
+    inherited = {key: value for key, value in parent.manifest.items() if key != "created"}
+    origin = {"run": parent.path.resolve().name, "minute": town.now}
+    manifest = inherited | {"id": uuid.uuid4().hex, "forked_from": origin}
+    result = parent.result()
+    # While the parent runs, its index may be half written. The fork then builds its own.
+    files = [MEMORY_FILE] * (result is not None) + [f"{journal}.jsonl" for journal in _JOURNALS]
+    with create_run(out, f"town-{town.scenario.name}-fork", manifest, parent.prompts()) as child:
+        for name in files:
+            if (parent.path / name).is_file():
+                shutil.copyfile(parent.path / name, child.path / name)
+        if result is not None:
+            child.write_result(result)
+        return child.path
+
+
+# § Run a town tick by tick until its hours are over or something stops it.
 
 
 class Runner:

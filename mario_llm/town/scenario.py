@@ -1,12 +1,40 @@
 """A scenario with every name resolved, as a town's manifest stores it. Times are game minutes."""
 
 import datetime
+import difflib
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
-from mario_llm.town.clock import DAY, Calendar, time_of_day
-from mario_llm.town.layout import Cell, lay_out, walking_minutes
+from mario_llm.core.errors import UsageError
+from mario_llm.core.text import one_line
+from mario_llm.memory.gate import folded, is_unspaced
+from mario_llm.memory.records import normalised
+from mario_llm.town.clock import DAY, TICK, Calendar, time_of_day
+
+# § The map: places stand on a grid of streets, in the order of the scenario file.
+
+_MINUTES_A_BLOCK = 2
+_LONGEST_WALK = 30
+
+type Cell = tuple[int, int]
+"""A column and a row."""
+
+
+def lay_out(places: Sequence[str]) -> dict[str, Cell]:
+    columns = math.ceil(math.sqrt(len(places)))
+    return {name: (number % columns, number // columns) for number, name in enumerate(places)}
+
+
+def walking_minutes(origin: Cell, destination: Cell) -> int:
+    blocks = abs(origin[0] - destination[0]) + abs(origin[1] - destination[1])
+    return min(math.ceil(blocks * _MINUTES_A_BLOCK / TICK) * TICK, _LONGEST_WALK)
+
+
+# § A scenario with every name resolved, as a town's manifest stores it. Times are game minutes.
 
 IDLE = "idle"
 """The state of an object that was given none."""
@@ -139,3 +167,107 @@ class Scenario(Frozen):
 
     def admits(self, name: str, place: str, minute: int) -> bool:
         return place in self.person[name].own_places or self.place[place].is_open(minute)
+
+
+# § Find the resident, place or object that a user or a model means.
+
+_LISTED = 6
+
+
+def spelling(name: str) -> str:
+    """The same for names that differ in case, width, spacing or a leading `the`."""
+    return normalised(name.replace("’", "'")).removeprefix("the ")
+
+
+def matches(written: str, choices: Collection[str]) -> list[str]:
+    """The choices that are spelled like this or, failing that, that hold its words or levels in order."""
+    if written in choices:
+        return [written]
+    levels = _levels(written)
+    if exact := [choice for choice in choices if _unspaced(_levels(choice)) == _unspaced(levels)]:
+        return exact
+    if by_level := [choice for choice in choices if _ends_in(_levels(choice), levels)]:
+        return by_level
+    words = _words(written)
+    return [choice for choice in choices if words and _holds(_words(choice), words)]
+
+
+def find(written: str, choices: Collection[str], what: str) -> str:
+    """Raises `UsageError` unless exactly one choice is meant."""
+    found = matches(written, choices)
+    if len(found) == 1:
+        return found[0]
+    shown = one_line(written, 80)
+    if found:
+        raise UsageError(f"{shown!r} could be more than one {what}: {_some(found)}. Write it in full.")
+    spellings = {part: choice for choice in choices for part in (*_levels(choice)[-1:], spelling(choice))}
+    if nearest := difflib.get_close_matches(spelling(shown), list(spellings), n=1):
+        raise UsageError(f"There is no {what} {shown!r}. Did you mean {spellings[nearest[0]]!r}?")
+    raise UsageError(f"There is no {what} {shown!r}. Choose from: {_some(list(choices)) or 'none'}.")
+
+
+def held_by(text: str, choices: Iterable[str]) -> list[str]:
+    """The choices that a text names in full."""
+    words = spelling(text)
+    return [choice for choice in choices if spelling(choice) in words]
+
+
+def _levels(name: str) -> list[str]:
+    return [spelling(level) for level in names_in(name.replace(":", ": ").replace("/", ": "))]
+
+
+def _unspaced(levels: list[str]) -> list[str]:
+    return [level.replace(" ", "") for level in levels]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"\w+", " ".join(_levels(name)))
+
+
+def _ends_in(levels: list[str], wanted: list[str]) -> bool:
+    return levels[-1] == wanted[-1] and _holds(levels, wanted)
+
+
+def _holds(parts: list[str], wanted: list[str]) -> bool:
+    remaining = iter(parts)
+    return all(part in remaining for part in wanted)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(map(repr, names[:_LISTED])) + more
+
+
+# § Whether a text speaks of a piece of news or of a resident. It goes by words, not by meaning.
+
+
+def _word_start(word: str) -> str:
+    """Where a script has no spaces, a word may stand anywhere."""
+    text = re.escape(" ".join(folded(word).replace("’", "'").split()))
+    return text if is_unspaced(word.strip()) else f"(?<![a-z]){text}"
+
+
+def mentions_news(news: News) -> Callable[[str], bool]:
+    """A keyword also matches the start of a word, as `mayor` does `mayoral`."""
+    patterns = [
+        re.compile("|".join(_word_start(word) for word in keyword.split("|"))) for keyword in news.keywords
+    ]
+
+    def mentions(text: str) -> bool:
+        plain = folded(text).replace("’", "'")
+        return all(pattern.search(plain) for pattern in patterns)
+
+    return mentions
+
+
+def named_in(names: list[str]) -> Callable[[str], set[str]]:
+    """Finds residents by their full name, or by a first name that only one of them has."""
+    by_first: dict[str, list[str]] = {}
+    for name in names:
+        by_first.setdefault(name.split()[0], []).append(name)
+    known_as = {first: full[0] for first, full in by_first.items() if len(full) == 1}
+    known_as |= {name: name for name in names}
+    # Case is kept, so that the verb "will" names nobody.
+    longest_first = "|".join(map(re.escape, sorted(known_as, key=len, reverse=True)))
+    pattern = re.compile(f"(?<![A-Za-z])(?:{longest_first})(?![A-Za-z])")
+    return lambda text: {known_as[found] for found in pattern.findall(text)}

@@ -4,10 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
-from mario_llm.base.errors import UsageError, first_problem
-from mario_llm.base.text import any_case
-from mario_llm.models.settings import CallSettings
-from mario_llm.store.run import Run
+from mario_llm.core.errors import UsageError, first_problem
+from mario_llm.core.run import Run
+from mario_llm.core.text import any_case
+from mario_llm.llm.settings import CallSettings
 from mario_llm.town.clock import HOUR, TICK, on_tick
 from mario_llm.town.scenario import Scenario
 

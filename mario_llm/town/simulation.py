@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from copy import copy
 
-from mario_llm.store.journal import Journal
-from mario_llm.town import acting, founding, planning, pondering
-from mario_llm.town.archive import Archive
+from mario_llm.core.run import Journal
+from mario_llm.town.archive import Archive, apply_edit
+from mario_llm.town.calls import Crew
 from mario_llm.town.clock import TICK
-from mario_llm.town.crew import Crew
-from mario_llm.town.dialogue import converse
-from mario_llm.town.edits import apply_edit
-from mario_llm.town.mind import Faculties, Mind
-from mario_llm.town.perception import Sight, perceive
-from mario_llm.town.reacting import Intent, react
+from mario_llm.town.resident import act, plan, reflect
+from mario_llm.town.resident import act as founding
+from mario_llm.town.resident.mind import Faculties, Mind
+from mario_llm.town.resident.perceive import Sight, perceive
+from mario_llm.town.resident.react import Intent, react
+from mario_llm.town.resident.talk import converse, take_away
 from mario_llm.town.scenario import Edit, names_in
-from mario_llm.town.state import Resident, Talk, Tick, current
-from mario_llm.town.takeaway import take_away
+from mario_llm.town.world import Resident, Talk, Tick, current
 
 
 class Simulation:
@@ -50,7 +49,7 @@ class Simulation:
 
         tick = Tick(minute=town.now, edits=list(edits))
         tick.memories += [memory for edit in edits for memory in apply_edit(town, edit)]
-        acting.wake_and_arrive(town)
+        act.wake_and_arrive(town)
         ending = [talk for talk in town.talks if self._has_ended(talk, edits)]
         going_on = [talk for talk in town.talks if not self._has_ended(talk, edits)]
         sights = perceive(town, _partners(going_on), _partners(ending), self._settings.seed)
@@ -60,7 +59,7 @@ class Simulation:
         talks = self._think(sights, ending, going_on)
         tick.lines = [line for talk in talks for line in talk.lines[spoken.get(talk.id, 0) :]]
         tick.talks = town.talks = tuple(talks)
-        acting.act(town, _partners(talks))
+        act.act(town, _partners(talks))
 
         tick.things = {key: thing for key, thing in town.things.items() if things_before.get(key) != thing}
         self._store(tick, residents_before)
@@ -92,7 +91,7 @@ class Simulation:
         for name in sights:
             reason = intents.get(name, Intent()).reason_to_change
             if name not in talking and self._needs_plan(name, reason):
-                background.append(crew.start(planning.plan, self._mind(name), reason))
+                background.append(crew.start(plan.plan, self._mind(name), reason))
         crew.gather(background)
         return crew.gather(talks)
 
@@ -107,9 +106,9 @@ class Simulation:
         me, town = self.town.residents[name], self.town
         if self._settings.reflects and me.gathered >= town.scenario.reflect_after:
             me.gathered = 0
-            return [self._crew.start(pondering.reflect, self._mind(name), self._reflections)]
-        if pondering.is_rating_due(me, town.now):
-            return [self._crew.start(pondering.rate, self._mind(name))]
+            return [self._crew.start(reflect.reflect, self._mind(name), self._reflections)]
+        if reflect.is_rating_due(me, town.now):
+            return [self._crew.start(reflect.rate, self._mind(name))]
         return []
 
     def _is_let_in(self, name: str) -> bool:
@@ -147,7 +146,7 @@ class Simulation:
             for memory in new_memories:
                 if memory.importance is None:
                     owner = self.town.residents[memory.owner]
-                    pondering.queue_rating(owner, memory.id, tick.minute, self._settings.prompt_style)
+                    reflect.queue_rating(owner, memory.id, tick.minute, self._settings.prompt_style)
             for name, me in self.town.residents.items():
                 old = vars(before[name])
                 if changed := {field for field, value in vars(me).items() if value != old[field]}:

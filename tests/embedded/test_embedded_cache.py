@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import huggingface_hub.constants
 import pytest
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Notice, Working
-from mario_llm.models.embedded.cache import converted_folder
-from mario_llm.models.embedded.weights import Weights
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Notice, Working
+from mario_llm.llm.local.downloads import converted_folder
+from mario_llm.llm.local.runtime import Weights
 from tests.support.hub import serve_hub
 
 REPO, FILE, CONTENT = "tests/tiny", "model.safetensors", b"weights" * 1000

@@ -4,9 +4,8 @@ import PIL.Image
 import pytest
 from tokenizers import Tokenizer
 
-from mario_llm.models.embedded.chat import ChatTemplate
-from mario_llm.models.embedded.model import model_folder
-from mario_llm.models.types import Image, Message
+from mario_llm.llm.local.embedded import ChatTemplate, model_folder
+from mario_llm.llm.types import Image, Message
 
 PICTURE = "<fake_token_around_image><global-img><image><fake_token_around_image>"
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from mario_llm.models.constrained import Sampling, SchemaWriter
-from mario_llm.models.embedded.layout import TOKENIZER
-from mario_llm.models.embedded.model import model_folder
-from mario_llm.models.types import ProviderError
+from mario_llm.llm.local.embedded import model_folder
+from mario_llm.llm.local.in_process import Sampling, SchemaWriter
+from mario_llm.llm.local.runtime import TOKENIZER
+from mario_llm.llm.types import ProviderError
 
 VOCABULARY, END_TOKEN = 49280, 49279
 

@@ -3,10 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from mario_llm.models.embedded.graph import Graph, writing_graph
-from mario_llm.models.embedded.quantization import quantize_rotated
-from mario_llm.models.embedded.session import open_session
-from mario_llm.models.embedded.weights import EmbeddingTable, Weights
+from mario_llm.llm.local.conversion import Graph, quantize_rotated, writing_graph
+from mario_llm.llm.local.runtime import EmbeddingTable, Weights, open_session
 
 MATRIX = np.array([[1.0, -2.5], [0.125, 384.0], [0.0, 3.0]], np.float32)
 

@@ -7,12 +7,11 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from mario_llm.base.errors import UsageError
-from mario_llm.models.embedded import vision
-from mario_llm.models.embedded.engine import Engine
-from mario_llm.models.embedded.model import EmbeddedModel, model_folder
-from mario_llm.models.resources import thread_count
-from mario_llm.models.types import Image, Message, ModelOptions, ProviderError, Request
+from mario_llm.core.errors import UsageError
+from mario_llm.llm.local import embedded as vision
+from mario_llm.llm.local.embedded import EmbeddedModel, Engine, model_folder
+from mario_llm.llm.local.in_process import thread_count
+from mario_llm.llm.types import Image, Message, ModelOptions, ProviderError, Request
 
 TEXT, VISION = "smollm2-135m", "smolvlm-256m"
 RULES = "Mario runs to the right and jumps over every enemy, pit and pipe that he meets on his way.\n" * 3

@@ -7,14 +7,13 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.base.events import ignore
-from mario_llm.bench.extension import draft_extension
-from mario_llm.bench.plan import draft_comparison
-from mario_llm.bench.wishes import ArmWish, Wishes
+from mario_llm.comparison.plan import draft_comparison, draft_extension
+from mario_llm.comparison.settings import ArmWish, Wishes
+from mario_llm.core.events import ignore
+from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
 from mario_llm.game.settings import PlaySettings
 from mario_llm.memory.embedding import SentenceEmbedder
-from mario_llm.store.run import Run
 from tests.support.mario import play_moves
 
 PROMPTS = Path(__file__).parents[2] / "prompts/mario"

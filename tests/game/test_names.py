@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mario_llm import UsageError
-from mario_llm.game.actions import Action, parse_action
+from mario_llm.game.protocols import Action, parse_action
 from mario_llm.game.stages import parse_stage
 
 JSON = st.recursive(

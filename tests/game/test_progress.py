@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mario_llm
-from mario_llm.game.odometer import Odometer
+from mario_llm.game.emulator import Odometer
 from tests.support.mario import CLEARS, clear_moves, play_moves, steps_of
 
 

@@ -7,12 +7,12 @@ import pytest
 
 import mario_llm
 from benchmarks.measure_jumps import measure_both
-from mario_llm.game import controller
-from mario_llm.game.actions import Action, Move
+from mario_llm.core.run import Run
+from mario_llm.game import episode as controller
 from mario_llm.game.emulator import Game
-from mario_llm.game.jump_table import TABLE_FILE
+from mario_llm.game.players.model import TABLE_FILE
+from mario_llm.game.protocols import Action, Move
 from mario_llm.game.stages import Stage
-from mario_llm.store.run import Run
 from tests.support.loopback import Loopback, in_turn
 from tests.support.mario import by_picture, clear_moves, move, play_moves, play_with, steps_of
 

@@ -11,7 +11,7 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.store.run import reopen_run
+from mario_llm.core.run import reopen_run
 from tests.support.loopback import Loopback, error, in_turn
 from tests.support.mario import by_picture, play_with, pupil, start_command, steps_of
 from tests.support.providers import use_fake_keys

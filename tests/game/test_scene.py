@@ -2,8 +2,8 @@ import pytest
 
 import mario_llm
 from mario_llm import Notice, UsageError
-from mario_llm.game.scene import open_describer
-from mario_llm.store.run import Run
+from mario_llm.core.run import Run
+from mario_llm.game.players.base import open_describer
 from tests.support.loopback import Loopback, error, reply
 from tests.support.mario import is_lesson, move, play_moves, play_with, pupil, steps_of
 

@@ -6,10 +6,9 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.game import controller
-from mario_llm.game.actions import Action, Move, parse_action
+from mario_llm.game import episode as controller
 from mario_llm.game.emulator import Game
-from mario_llm.game.protocols import MAX_HOLD
+from mario_llm.game.protocols import MAX_HOLD, Action, Move, parse_action
 from mario_llm.game.stages import Stage
 from tests.support.mario import steps_of
 

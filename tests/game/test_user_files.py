@@ -2,9 +2,9 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.base.prompts import Prompts
-from mario_llm.game.actions import Action, Move
-from mario_llm.game.moves_file import read_moves
+from mario_llm.core.prompts import Prompts
+from mario_llm.game.players.moves_file import read_moves
+from mario_llm.game.protocols import Action, Move
 from tests.support.loopback import Loopback
 from tests.support.mario import by_picture, play_with
 

@@ -14,9 +14,9 @@ import PIL.Image
 import pytest
 
 import mario_llm
-from mario_llm.base.errors import UsageError
-from mario_llm.models.specs import open_model
-from mario_llm.models.types import Image, Message, ModelOptions, ProviderError, Request
+from mario_llm.core.errors import UsageError
+from mario_llm.llm.specs import open_model
+from mario_llm.llm.types import Image, Message, ModelOptions, ProviderError, Request
 
 (importlib.import_module if os.environ.get("CI") else pytest.importorskip)("transformers")
 
@@ -24,8 +24,7 @@ import safetensors.torch  # noqa: E402
 import torch  # noqa: E402
 import transformers  # noqa: E402
 
-from mario_llm.models.hf.hardware import choose_hardware  # noqa: E402
-from mario_llm.models.hf.loading import read_blueprint  # noqa: E402
+from mario_llm.llm.local.hf import choose_hardware, read_blueprint  # noqa: E402
 from tests.hf import miniatures  # noqa: E402
 
 SMOLVLM, SMOLLM = "HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"

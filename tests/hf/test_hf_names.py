@@ -5,12 +5,12 @@ from pathlib import Path
 import huggingface_hub.constants
 import pytest
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Notice, Working
-from mario_llm.bench.wishes import read_wishes
-from mario_llm.models.hf.files import download_weights, require_model
-from mario_llm.models.specs import canonical_spec, is_tiny, open_model, public_spec
-from mario_llm.models.types import ModelOptions
+from mario_llm.comparison.settings import read_wishes
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Notice, Working
+from mario_llm.llm.local.downloads import download_weights, require_model
+from mario_llm.llm.specs import canonical_spec, is_tiny, open_model, public_spec
+from mario_llm.llm.types import ModelOptions
 from tests.support.hub import serve_hub
 
 

@@ -14,25 +14,24 @@ from hypothesis import strategies as st
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.base.prompts import Prompts
-from mario_llm.base.text import one_line
-from mario_llm.game import controller
-from mario_llm.game.actions import Action, Move
-from mario_llm.game.emulator import Game
-from mario_llm.game.frames import to_png
-from mario_llm.game.model_player import ModelPlayer
-from mario_llm.game.players import Turn
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.text import one_line
+from mario_llm.game import episode as controller
+from mario_llm.game.emulator import Game, to_png
+from mario_llm.game.players.base import Turn
+from mario_llm.game.players.model import ModelPlayer
+from mario_llm.game.protocols import Action, Move
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import parse_stage
 from mario_llm.game.steps import Recalled
-from mario_llm.models.caller import Answer
-from mario_llm.models.mario import weights
-from mario_llm.models.mario.eyes import Eyes
-from mario_llm.models.mario.model import MarioModel
-from mario_llm.models.mario.request import Note, read_request
-from mario_llm.models.mario.scene import spots_in
-from mario_llm.models.mario.senses import ACTIONS
-from mario_llm.models.types import Image, Message, ModelOptions, ProviderError, Request
+from mario_llm.llm.caller import Answer
+from mario_llm.llm.mario import weights
+from mario_llm.llm.mario.eyes import Eyes
+from mario_llm.llm.mario.model import MarioModel
+from mario_llm.llm.mario.request import Note, read_request
+from mario_llm.llm.mario.scene import spots_in
+from mario_llm.llm.mario.senses import ACTIONS
+from mario_llm.llm.types import Image, Message, ModelOptions, ProviderError, Request
 from tests.support.mario import play_moves
 
 

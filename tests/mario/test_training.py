@@ -10,12 +10,12 @@ from random import Random
 import numpy as np
 import pytest
 
-from mario_llm.game import controller
-from mario_llm.game.actions import Action, Move
+from mario_llm.game import episode as controller
 from mario_llm.game.emulator import PAD, Game
+from mario_llm.game.protocols import Action, Move
 from mario_llm.game.stages import HELD_OUT, TRAINED, VALIDATION, parse_stage
-from mario_llm.models.mario import weights
-from mario_llm.models.mario.sight import Kind
+from mario_llm.llm.mario import weights
+from mario_llm.llm.mario.eyes import Kind
 from training import invent, levels
 from training.console.games import Games, colours
 

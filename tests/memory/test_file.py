@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mario_llm.base.errors import UsageError
+from mario_llm.core.errors import UsageError
 from mario_llm.memory.records import Added, Record
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore

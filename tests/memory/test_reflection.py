@@ -3,13 +3,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from mario_llm.base.prompts import Prompts
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import create_run, reopen_run
+from mario_llm.llm.budget import Budget
+from mario_llm.llm.caller import Caller
+from mario_llm.llm.specs import open_model
+from mario_llm.llm.types import ModelOptions, Reply
 from mario_llm.memory.reflection import ReflectionSettings, Reflector
-from mario_llm.models.budget import Budget
-from mario_llm.models.caller import Caller
-from mario_llm.models.specs import open_model
-from mario_llm.models.types import ModelOptions, Reply
-from mario_llm.store.run import create_run, reopen_run
 from tests.memory.helpers import BrokenEmbedder, note, texts
 
 QUESTIONS = {"question_1": "Who drinks coffee", "question_2": "Who works"}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mario_llm.base.errors import UsageError
+from mario_llm.core.errors import UsageError
 from mario_llm.memory.retrieval import Weights, retrieve
 from mario_llm.memory.store import MemoryStore
 from tests.memory.helpers import WordEmbedder, note

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mario_llm.base.errors import UsageError
+from mario_llm.core.errors import UsageError
 from mario_llm.memory.records import MAX_DATA_BYTES, MAX_KEY_CHARACTERS, MAX_TEXT_CHARACTERS, Added, Change
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore

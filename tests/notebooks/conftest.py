@@ -1,6 +1,6 @@
 import pytest
 
-from tests.bench.helpers import for_a_dime
+from tests.comparison.helpers import for_a_dime
 from tests.support.loopback import Loopback
 from tests.support.providers import use_fake_keys
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from mario_llm.notebook import colab
+from mario_llm.notebook import session as colab
 
 
 class SecretNotFoundError(Exception):

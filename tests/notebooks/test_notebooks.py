@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from nbclient.exceptions import CellExecutionError
 
-from tests.bench.helpers import for_a_dime
+from tests.comparison.helpers import for_a_dime
 from tests.notebooks.kernel import ROOT, open_notebook, read_notebook
 from tests.support.loopback import Response
 

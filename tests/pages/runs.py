@@ -2,8 +2,8 @@
 
 import json
 
+from mario_llm.core.run import Run
 from mario_llm.report.pages.run_page import write_run_page
-from mario_llm.store.run import Run
 from tests.support.loopback import reply
 from tests.support.mario import move
 

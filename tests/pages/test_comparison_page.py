@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 import mario_llm
-from mario_llm.bench.summary import summarise
-from mario_llm.report.table_files import all_tables
-from mario_llm.store.run import Run
+from mario_llm.comparison.summary import summarise
+from mario_llm.core.run import Run
+from mario_llm.report.tables import all_tables
 from tests.pages.runs import LAPTOP, PHONE, edit_json, entries, overflows
 from tests.support.loopback import Loopback
 from tests.support.mario import by_picture

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import mario_llm
+from mario_llm.core.run import Run
 from mario_llm.game.steps import Recalled, Taught, read_steps, read_taught
-from mario_llm.report.video.cut import cut_run
-from mario_llm.store.run import Run
+from mario_llm.report.video.story import cut_run
 from tests.pages.runs import LAPTOP, MARKUP, NOT_JSON, PHONE, edit_json, entries, overflows, page_of, rewrite
 from tests.report.recording import move, record
 from tests.support.mario import steps_of

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 import mario_llm
+from mario_llm.core.run import Run
 from mario_llm.report.town.map import STREET, TownMap
-from mario_llm.store.run import Run
 from mario_llm.town.archive import unfold, unfounded
 from mario_llm.town.history import History
-from mario_llm.town.measures import CAVEAT, measure
+from mario_llm.town.measures.summary import CAVEAT, measure
 from mario_llm.town.settings import scenario_of
 from tests.pages.runs import PHONE, edit_json, entries, overflows, rewrite
 from tests.support.loopback import Loopback

@@ -1,10 +1,10 @@
 """Write runs from scripted moves, with whatever texts, rewinds and lessons a test needs."""
 
-from mario_llm.game.actions import Action
+from mario_llm.core.run import Run, create_run
 from mario_llm.game.emulator import Game
+from mario_llm.game.protocols import Action
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Step
-from mario_llm.store.run import Run, create_run
 
 
 def move(action, frames, **fields):

@@ -7,17 +7,19 @@ import pytest
 from PIL import Image
 
 import mario_llm
-from mario_llm.base.errors import UsageError
-from mario_llm.report.town.video import emoji, figures, pace
-from mario_llm.report.town.video.ground import MAP_WIDTH, Ground
-from mario_llm.report.town.video.story import Story
-from mario_llm.report.video import theme
-from mario_llm.store.run import Run, create_run
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import Run, create_run
+from mario_llm.report.town import scene as emoji
+from mario_llm.report.town import scene as figures
+from mario_llm.report.town import story as pace
+from mario_llm.report.town.scene import MAP_WIDTH, Ground
+from mario_llm.report.town.story import Story
+from mario_llm.report.video import drawing as theme
 from mario_llm.town.clock import DAY, HOUR, TICK
-from mario_llm.town.founding import first_state
+from mario_llm.town.resident.act import first_state
 from mario_llm.town.scenario import Scenario
 from mario_llm.town.settings import TownSettings, scenario_of
-from mario_llm.town.state import Line, Tick
+from mario_llm.town.world import Line, Tick
 from tests.support.loopback import Loopback
 from tests.support.townsfolk import Townsfolk
 
@@ -113,8 +115,8 @@ def written(folder, ticks, residents=1, places=2, start=8 * HOUR, news=()):
 
 @pytest.fixture
 def brief_card(monkeypatch):
-    for module in ("pace", "render"):
-        monkeypatch.setattr(f"mario_llm.report.town.video.{module}.END_CARD_FRAMES", 3)
+    for module in ("story", "video"):
+        monkeypatch.setattr(f"mario_llm.report.town.{module}.END_CARD_FRAMES", 3)
 
 
 def test_the_file_is_as_long_as_its_cut_and_shows_every_line_of_a_small_town(town, cut, pictures):

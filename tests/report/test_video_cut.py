@@ -1,9 +1,9 @@
 import pytest
 
-from mario_llm.game.actions import Action
 from mario_llm.game.emulator import Position
+from mario_llm.game.protocols import Action
 from mario_llm.game.steps import Step, Taught
-from mario_llm.report.video.cut import END_CARD_FRAMES, cut_run
+from mario_llm.report.video.story import END_CARD_FRAMES, cut_run
 
 GROUND = Position(area=0, x=40, y=0, distance=0, speed=0, footing="ground")
 

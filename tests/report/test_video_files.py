@@ -8,19 +8,17 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from mario_llm.base.errors import UsageError
-from mario_llm.game.actions import Action
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game
+from mario_llm.game.protocols import Action
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Recalled, Taught, read_steps, read_taught
-from mario_llm.report.pages.video_track import video_track
-from mario_llm.report.video import theme
-from mario_llm.report.video.cut import cut_run
+from mario_llm.report.pages.run_page import video_track
+from mario_llm.report.video import drawing as theme
+from mario_llm.report.video.drawing import blank, controller, typeface
 from mario_llm.report.video.render import render_race, render_video
-from mario_llm.report.video.story import Story
-from mario_llm.report.video.text import typeface
-from mario_llm.report.video.widgets import blank, controller
-from mario_llm.store.run import Run
+from mario_llm.report.video.story import Story, cut_run
 from tests.report.recording import move, record
 
 JAPANESE = "右からクリボーが来ます。"

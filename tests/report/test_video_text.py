@@ -2,11 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mario_llm.base.errors import UsageError
-from mario_llm.report.video.fonts import font_files
-from mario_llm.report.video.text import typeface
-from mario_llm.report.video.theme import WHITE
-from mario_llm.report.video.widgets import blank
+from mario_llm.core.errors import UsageError
+from mario_llm.report.video.drawing import WHITE, blank, font_files, typeface
 
 
 def drawn(text):

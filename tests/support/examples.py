@@ -4,9 +4,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import mario_llm
-from mario_llm.api import compare, view
-from mario_llm.models import specs
-from mario_llm.models.types import ModelOptions
+from mario_llm.api import compare
+from mario_llm.api import runs as view
+from mario_llm.llm import specs
+from mario_llm.llm.types import ModelOptions
 from mario_llm.report import plots
 from tests.support.loopback import Loopback, reply
 from tests.support.mario import move

@@ -8,8 +8,8 @@ import zlib
 from pathlib import Path
 
 import mario_llm
+from mario_llm.core.run import Run
 from mario_llm.game.steps import read_steps
-from mario_llm.store.run import Run
 from tests.support.loopback import reply
 
 CLEARS = Path(__file__).parents[1] / "fixtures" / "clears"

@@ -8,9 +8,9 @@ from unittest.mock import patch
 
 import mario_llm
 from mario_llm.api import town as api
-from mario_llm.store.run import Run
+from mario_llm.core.run import Run
 from mario_llm.town.archive import unfold, unfounded
-from mario_llm.town.asking import CallName
+from mario_llm.town.calls import CallName
 from mario_llm.town.settings import scenario_of
 from tests.memory.helpers import WordEmbedder
 from tests.support.townsfolk import InProcessTownsfolk, Townsfolk

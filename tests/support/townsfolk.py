@@ -11,7 +11,7 @@ import re
 import threading
 import time
 
-from mario_llm.models.types import Reply
+from mario_llm.llm.types import Reply
 from tests.support.loopback import reply
 
 _VERBS = ["sorting", "tidying", "reading", "preparing", "checking", "finishing", "carrying", "sketching"]

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 import mario_llm
-from mario_llm.store.run import Run
+from mario_llm.core.run import Run
 from mario_llm.town.history import History
-from mario_llm.town.state import current
+from mario_llm.town.world import current
 from tests.support.towns import calls_of, in_process, moments_of
 
 

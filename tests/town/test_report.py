@@ -4,9 +4,8 @@ import json
 import pytest
 
 import mario_llm
-from mario_llm.report.town.words import report_lines
-from mario_llm.town.mentions import mentions_news, named_in
-from mario_llm.town.scenario import News
+from mario_llm.report.town.sheets import report_lines
+from mario_llm.town.scenario import News, mentions_news, named_in
 from tests.support.loopback import Loopback
 from tests.support.mario import run_command
 from tests.support.providers import use_fake_keys

@@ -3,7 +3,7 @@
 import pytest
 
 import mario_llm
-from mario_llm.store.run import Run
+from mario_llm.core.run import Run
 from mario_llm.town.history import History
 from tests.support.towns import HAMLET, at_spot, calls_of, in_process, moments_of, run_hamlet, stays
 from tests.support.townsfolk import InProcessTownsfolk, Townsfolk

@@ -11,8 +11,8 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.models.types import ProviderError
-from mario_llm.town.asking import MAX_FALLBACKS_IN_A_ROW
+from mario_llm.llm.types import ProviderError
+from mario_llm.town.calls import MAX_FALLBACKS_IN_A_ROW
 from tests.support.loopback import Loopback, error, reply
 from tests.support.mario import start_command
 from tests.support.providers import use_fake_keys

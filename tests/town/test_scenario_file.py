@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.town.founding import first_texts
-from mario_llm.town.mentions import mentions_news
+from mario_llm.town.resident.act import first_texts
+from mario_llm.town.scenario import mentions_news
 from mario_llm.town.scenario_file import read_scenario, scenario_path
 from tests.support.towns import HAMLET, write_scenario
 

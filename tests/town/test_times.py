@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mario_llm.town import schedule
 from mario_llm.town.clock import DAY, TICK, parse_time, spoken_time, time_of_day, times_in
-from mario_llm.town.state import Part, current
+from mario_llm.town.resident import plan as schedule
+from mario_llm.town.world import Part, current
 
 ticks = st.integers(0, 300).map(lambda number: number * TICK)
 

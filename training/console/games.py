@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from mario_llm.game.emulator import EARLIER_FRAME_GAP
 from mario_llm.game.protocols import STUCK_FRAMES
-from mario_llm.models.embedded.cache import cache_root
-from mario_llm.models.mario.sight import HEIGHT, MOST_THINGS, ROWS, STRIPS, WIDTH, Kind, Sight, Tile
+from mario_llm.llm.local.downloads import cache_root
+from mario_llm.llm.mario.eyes import HEIGHT, MOST_THINGS, ROWS, STRIPS, WIDTH, Kind, Sight, Tile
 from training.console.translate import translate
 
 ROM = (Path(gym_super_mario_bros.__file__).parent / "_roms" / "super-mario-bros.nes").read_bytes()

@@ -8,23 +8,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from mario_llm.base.events import Listener
-from mario_llm.base.text import is_english
-from mario_llm.game.actions import Move
+from mario_llm.core.events import Listener
+from mario_llm.core.run import Entry, RunWriter
+from mario_llm.core.text import is_english
 from mario_llm.game.emulator import Game
-from mario_llm.game.events import Learned
-from mario_llm.game.learning.coaching import Coaching
-from mario_llm.game.learning.corrections import store_correction
+from mario_llm.game.learning.corrections import Coaching, store_correction
 from mario_llm.game.learning.notes import FIRST_WEIGHT, MAX_WEIGHT, OWNER, Details, Kind, Place, draft
 from mario_llm.game.learning.recall import CLOCK, FAILED_BELOW_WEIGHT, Recall, followed
-from mario_llm.game.players import Failure, Moment, Player
+from mario_llm.game.players.base import Failure, Moment, Player
+from mario_llm.game.protocols import Move
+from mario_llm.game.result import Learned
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled, Step, Taught
 from mario_llm.memory.records import Change
 from mario_llm.memory.reflection import ReflectionSettings, Reflector
 from mario_llm.memory.store import MemoryStore
-from mario_llm.store.journal import Entry
-from mario_llm.store.run import RunWriter
 
 _GAIN_IF_WORKED = 1.0
 _LOSS_IF_FAILED = 3.0

@@ -4,13 +4,31 @@ from collections.abc import Sequence
 
 from mario_llm.game.emulator import Position
 from mario_llm.game.learning.notes import OWNER, Details, Place
-from mario_llm.game.learning.vocabulary import SYNONYMS
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Recalled, Step
 from mario_llm.memory.gate import Gate
 from mario_llm.memory.records import Record
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore
+
+# § Words that mean the same in this game, which a general sentence embedder doesn't know.
+
+SYNONYMS = (
+    ("pit", "pits", "hole", "holes", "gap", "gaps", "chasm", "abyss", "cliff", "穴", "落とし穴", "谷", "崖"),
+    (
+        *("enemy", "enemies", "monster", "foe", "goomba", "goombas", "koopa", "koopas", "turtle"),
+        *("敵", "クリボー", "ノコノコ", "カメ"),
+    ),
+    ("pipe", "pipes", "tube", "土管", "パイプ"),
+    ("stairs", "staircase", "steps", "階段"),
+    ("plant", "piranha", "パックンフラワー", "パックン"),
+    ("flag", "flagpole", "pole", "旗", "ポール"),
+    ("spring", "springboard", "trampoline", "ジャンプ台", "バネ"),
+    ("platform", "lift", "足場", "リフト"),
+)
+
+
+# § Which notes reach the prompt at a place, and for a description of the screen.
 
 CLOCK = "mario/attempts"
 FAILED_BELOW_WEIGHT = 3.0

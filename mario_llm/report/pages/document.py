@@ -3,7 +3,13 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -12,10 +18,112 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.files import write_bytes
-from mario_llm.base.text import one_line
-from mario_llm.report.pages.privacy import without_folders
+from mario_llm.core.errors import UsageError
+from mario_llm.core.files import write_bytes
+from mario_llm.core.run import MEMORY_FILE
+from mario_llm.core.text import one_line
+from mario_llm.game.settings import PlaySettings
+from mario_llm.game.steps import Step
+
+# § Keep the folders of the user's machine out of a page that may be published.
+
+_SUGGESTED_MEMORY = "mario.db"
+# A path starts a word, or follows a provider as in vllm//srv/model. The // of an address is neither.
+_FOLDERS = re.compile(
+    r"""(?:(?<![^\s'"(=])|(?<=\w/))(?:~?/|[A-Za-z]:[\\/]|\\\\)(?:[^\\/\n'":]{1,255}[\\/]+)+"""
+)
+
+
+def without_folders(text: str) -> str:
+    """For what a program wrote, such as an error or a server's name for its model."""
+    return _FOLDERS.sub("", text)
+
+
+def memory_place(folder: Path, settings: PlaySettings) -> dict[str, str]:
+    """The file that a correction should go to, and whether its path starts from the run's directory."""
+    if settings.memory is None and settings.learns:
+        return {"path": MEMORY_FILE, "kind": "relative"}
+    if settings.memory is None:
+        return {"path": _SUGGESTED_MEMORY, "kind": "new"}
+    folder = folder.resolve()
+    memory = Path(os.path.normpath(folder / settings.memory))
+    shared = next((parent for parent in (folder, *folder.parents) if memory.is_relative_to(parent)), None)
+    # A way through the root, or from above the home directory, would spell out an absolute path.
+    is_near = shared is not None and shared != shared.parent and shared not in Path.home().parents
+    if is_near and os.access(memory, os.F_OK):
+        return {"path": Path(os.path.relpath(memory, folder)).as_posix(), "kind": "relative"}
+    return {"path": re.split(r"[\\/]", settings.memory)[-1], "kind": "elsewhere"}
+
+
+# § Store each text of a page once, and each line once, since prompts mostly repeat each other.
+
+
+class Texts:
+    def __init__(self) -> None:
+        self._lines: dict[str, int] = {}
+        self._texts: dict[tuple[int, ...], int] = {}
+
+    def add(self, text: str) -> int:
+        """The number by which the page's `sharedText` gives the text back."""
+        lines = tuple(self._lines.setdefault(line, len(self._lines)) for line in text.split("\n"))
+        return self._texts.setdefault(lines, len(self._texts))
+
+    def to_json(self) -> dict[str, object]:
+        return {"lines": list(self._lines), "texts": list(self._texts)}
+
+
+# § Word the figures of calls and steps. What is unknown is never shown as 0.
+
+
+def total[N: (int, float)](values: Iterable[N | None]) -> N | None:
+    listed = list(values)
+    return None if None in listed else sum(value for value in listed if value is not None)
+
+
+def price(cost_usd: float | None) -> str:
+    if cost_usd is None:
+        return "cost unknown"
+    if 0 < cost_usd < 0.000001:
+        return "under $0.000001"
+    # One call often costs a small part of a cent.
+    return f"${cost_usd:.6f}".rstrip("0") if 0 < cost_usd < 0.1 else f"${cost_usd:,.2f}"
+
+
+def tokens(sent: int | None, received: int | None) -> str:
+    if sent is None and received is None:
+        return "tokens unknown"
+    counts = ("unknown" if count is None else f"{count:,}" for count in (sent, received))
+    return "{} tokens in, {} out".format(*counts)
+
+
+def seconds(duration: float) -> str:
+    return f"{duration:.2f} s"
+
+
+def reach(step: Step) -> str:
+    return f"x={step.best_x}" if step.progress is None else f"{step.progress:g}%"
+
+
+# § Open a page in the user's browser, if there is one.
+
+
+def open_in_browser(page: Path) -> None:
+    """In a process of its own, so that no browser can block this one or write to its output."""
+    # Without TERM, `webbrowser` looks for no text-mode browser. -I keeps it from importing from the cwd.
+    environment = {name: value for name, value in os.environ.items() if name != "TERM"}
+    with suppress(OSError):
+        opener = subprocess.Popen(
+            [sys.executable, "-I", "-m", "webbrowser", "-t", page.resolve().as_uri()],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        threading.Thread(target=opener.wait, daemon=True).start()
+
+
+# § Fill a template, with its styles and scripts inlined under a policy that allows nothing else.
 
 PAGE_FILE = "index.html"
 # Browsers disagree on whether 'self' covers a page's neighbours on disk.

@@ -1,20 +1,342 @@
 """The page of one run of `play`."""
 
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
-from mario_llm.game.actions import Action
-from mario_llm.game.protocols import MAX_HOLD
-from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import read_steps, read_taught
-from mario_llm.report.pages.calls import describe_call, read_calls, stored_images
-from mario_llm.report.pages.decisions import aftermaths, describe_step
-from mario_llm.report.pages.document import script_json, write_page
-from mario_llm.report.pages.overview import overview
-from mario_llm.report.pages.privacy import memory_place
-from mario_llm.report.pages.texts import Texts
-from mario_llm.report.pages.timeline import timeline_paths
-from mario_llm.report.pages.video_track import video_track
-from mario_llm.store.run import Run
+from pydantic import BaseModel, Field
+
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, Notice
+from mario_llm.core.run import Run, reopen_run
+from mario_llm.core.text import counted
+from mario_llm.game.emulator import frame_rate
+from mario_llm.game.players import base as wording
+from mario_llm.game.protocols import MAX_HOLD, Action
+from mario_llm.game.result import PlayResult, stored_result
+from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.steps import Recalled, Step, Taught, read_steps, read_taught
+from mario_llm.llm.types import Reply
+from mario_llm.report.pages.document import (
+    Texts,
+    memory_place,
+    price,
+    reach,
+    script_json,
+    seconds,
+    tokens,
+    total,
+    without_folders,
+    write_page,
+)
+from mario_llm.report.video.render import VIDEO_FILE, render_video, shown_cut
+from mario_llm.report.video.story import cut_run
+
+# § A run's calls: read them back, and put them as its page shows them.
+
+_FINISHES = {"length": "The output cap cut this reply short.", "refusal": "The model refused to answer."}
+
+
+class Part(BaseModel):
+    text: str = ""
+    image: str | None = None
+
+
+class Message(BaseModel):
+    role: str
+    parts: list[Part]
+
+
+class Request(BaseModel):
+    messages: list[Message]
+    reply_schema: Any = Field(default=None, alias="schema")
+
+
+class Call(BaseModel):
+    id: str
+    request: Request
+    reply: Reply
+    seconds: float
+
+
+def read_calls(run: Run) -> list[Call]:
+    return list(run.records("calls", Call))
+
+
+def stored_images(run: Run) -> set[str]:
+    """A page links to these only, whatever a shared run's log names."""
+    return {f"images/{path.name}" for path in run.path.glob("images/*.png") if not path.is_symlink()}
+
+
+def describe_call(call: Call, texts: Texts, images: Collection[str]) -> dict[str, Any]:
+    """Each part becomes the number of its text, the address of its image, or None for a lost image."""
+
+    def shown(part: Part) -> int | str | None:
+        if part.image is None:
+            return texts.add(part.text)
+        return quote(part.image, errors="replace") if part.image in images else None
+
+    reply = call.reply
+    facts = [tokens(reply.input_tokens, reply.output_tokens), seconds(call.seconds), price(reply.cost_usd)]
+    notes = [_FINISHES.get(reply.finish, ""), *map(without_folders, reply.notes)]
+    return {
+        "id": call.id,
+        "model": texts.add(without_folders(reply.model)),
+        "facts": " · ".join(facts),
+        "notes": texts.add(" ".join(filter(None, notes))),
+        "messages": [[message.role, [*map(shown, message.parts)]] for message in call.request.messages],
+        "schema": texts.add(json.dumps(call.request.reply_schema, ensure_ascii=False)),
+        "reply": reply.text,
+    }
+
+
+# § Put each decision as a run's page shows it, with all that followed it.
+
+_CALL_ID = re.compile(r"(?P<purpose>step|lesson|reflection)/(?P<step>\d{1,9})\b")
+_FRUITLESS = {
+    "step": "Asked for the next move, which was not played",
+    "lesson": "Asked for a lesson, and stored none",
+    "reflection": "Reflected, and stored no advice",
+}
+_BUTTON_ORDER = ("left", "right", "A", "B")
+
+type Aftermath = dict[str, Any]
+
+
+def describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> dict[str, Any]:
+    """Without its empty fields, which most are."""
+    fields = {
+        "attempt": step.attempt,
+        "rewoundTo": step.parent if step.rewound else None,
+        "action": step.action.word,
+        "hold": counted(step.frames, "frame"),
+        "pressed": [
+            [[button for button in _BUTTON_ORDER if button in action.buttons], frames]
+            for action, frames in step.buttons
+        ],
+        "sees": step.explanation,
+        "reason": step.reason,
+        "invalid": step.invalid,
+        "way": f"x {step.before.x} → {step.after.x}",
+        "motion": texts.add(wording.motion(step.before)),
+        "reach": reach(step),
+        "ending": step.ending,
+        "recalled": [_describe_memory(memory, texts) for memory in step.recalled],
+        "calls": list(step.calls),
+        "aftermath": list(aftermath),
+    }
+    return {name: value for name, value in fields.items() if value not in (None, "", [])}
+
+
+def aftermaths(
+    steps: Sequence[Step], taught: Sequence[Taught], calls: Sequence[Call]
+) -> dict[int, list[Aftermath]]:
+    """What followed each step. Every call that is no step's own is in here, also one that came to nothing."""
+
+    def nearest_step(number: int) -> int:
+        return min(max(number, 1), len(steps))
+
+    # The insights of one reflection share its calls.
+    stored: dict[tuple[int, str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for note in taught:
+        stored[nearest_step(note.step), note.kind, note.calls].append(note.text)
+    by_step: dict[int, list[Aftermath]] = defaultdict(list)
+    for (number, kind, call_ids), notes in stored.items():
+        by_step[number].append({"title": f"New {kind}", "kind": kind, "notes": notes, "calls": call_ids})
+
+    used = {call_id for step in steps for call_id in step.calls}
+    used |= {call_id for note in taught for call_id in note.calls}
+    fruitless: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for call in calls:
+        if call.id not in used:
+            named = _CALL_ID.match(call.id)
+            number, title = (
+                (int(named["step"]), _FRUITLESS[named["purpose"]]) if named else (1, "Other calls")
+            )
+            fruitless[nearest_step(number), title].append(call.id)
+    for (number, title), unused in fruitless.items():
+        by_step[number].append({"title": title, "notes": [], "calls": unused})
+    return by_step
+
+
+def _describe_memory(memory: Recalled, texts: Texts) -> dict[str, Any]:
+    place = {None: "matched by meaning", 0: "for here"}.get(memory.ahead, f"for {memory.ahead} px further on")
+    facts = [place, "" if memory.action is None else wording.move(memory.action, memory.frames)]
+    return {
+        "title": f"{'failed ' if memory.failed else ''}{memory.kind} {memory.id}"
+        + ("" if memory.shown else " (not in the prompt)"),
+        "text": texts.add(memory.text),
+        "facts": " · ".join(filter(None, facts)),
+        "scores": [f"{name.replace('_', ' ')} {round(score, 2):g}" for name, score in memory.scores.items()],
+    }
+
+
+# § What a run's page says of the run as a whole.
+
+# Named one by one, so that no new setting with a path or an address gets published.
+_GAME_SETTINGS = ("protocol", "seed", "attempts", "max_decisions", "sticky")
+_MODEL_SETTINGS = ("prompt_style", "scale", "language", "effort", "temperature", "max_tokens")
+_STOPS = {
+    "budget": "The run reached its spending cap.",
+    "error": "The run was stopped by a provider's failure.",
+    "interrupted": "The run was interrupted.",
+}
+
+
+@dataclass(frozen=True)
+class Overview:
+    player: str
+    stage: str
+    labels: tuple[str, ...]
+    outcome: str
+    """`unfinished` for any run that is not scored."""
+    headline: str
+    why_unfinished: str
+    totals: list[str]
+    settings: dict[str, str]
+
+
+def overview(run: Run, steps: Sequence[Step], calls: Sequence[Call]) -> Overview:
+    settings, result = PlaySettings.of(run), stored_result(run)
+    outcome = result.outcome if result and result.scored else "unfinished"
+    words = "unfinished, not scored" if outcome == "unfinished" else outcome.replace("_", " ")
+    best = max(steps, key=lambda step: step.rank, default=None)
+    return Overview(
+        player=settings.player_name,
+        stage=str(settings.parsed_stage),
+        labels=labels(run),
+        outcome=outcome,
+        headline=f"{words} · {reach(best)}" if best else words,
+        why_unfinished=_why_unfinished(result),
+        totals=_play_totals(steps) + _call_totals(calls, result),
+        settings=_settings(run, settings),
+    )
+
+
+def _why_unfinished(result: PlayResult | None) -> str:
+    if result is None:
+        return "The run was killed, or was still being played when this page was written."
+    return "" if result.scored else f"{_STOPS[result.outcome]} {result.message}"
+
+
+def _play_totals(steps: Sequence[Step]) -> list[str]:
+    attempts, rewinds = len({step.attempt for step in steps}), sum(step.rewound for step in steps)
+    return [
+        *([f"best of {attempts} attempts"] if attempts > 1 else []),
+        counted(len(steps), "decision"),
+        counted(sum(step.ending == "died" for step in steps), "death"),
+        *([counted(rewinds, "rewind")] if rewinds else []),
+    ]
+
+
+def _call_totals(calls: Sequence[Call], result: PlayResult | None) -> list[str]:
+    if not calls:
+        return ["no calls"]
+    replies = [call.reply for call in calls]
+    return [
+        counted(len(calls), "call") + (f" ({result.invalid_replies} invalid)" if result else ""),
+        tokens(total(r.input_tokens for r in replies), total(r.output_tokens for r in replies)),
+        f"{seconds(sum(call.seconds for call in calls) / len(calls))} a call",
+        price(total(reply.cost_usd for reply in replies)),
+    ]
+
+
+def _settings(run: Run, settings: PlaySettings) -> dict[str, str]:
+    names = _GAME_SETTINGS + (_MODEL_SETTINGS if settings.uses_model else ())
+    shown = {name.replace("_", " "): getattr(settings, name) for name in names}
+    senses, versions = run.manifest.get("senses"), run.manifest.get("versions")
+    shown["senses"] = "; ".join(map(str, senses)) if senses and isinstance(senses, list) else None
+    shown |= {"started": run.manifest.get("created"), "scoring version": run.manifest.get("scoring")}
+    shown |= versions if isinstance(versions, dict) else {}
+    return {name: str(value) for name, value in shown.items() if value is not None}
+
+
+# § The chart of a run: how far along Mario was at each decision, as a few SVG paths whatever its length.
+
+_HEIGHT = 100
+_MARGIN = 10
+
+
+def timeline_paths(steps: Sequence[Step], taught: Sequence[Taught]) -> dict[str, str]:
+    """By kind of mark, for those that the run has. Step n spans x from n - 1 to n."""
+    furthest = max([1, *(step.after.distance for step in steps)])
+
+    def y(distance: int) -> str:
+        return f"{_HEIGHT - _MARGIN - (_HEIGHT - 2 * _MARGIN) * max(distance, 0) / furthest:.1f}"
+
+    def dots(*endings: str) -> str:
+        ended = (step for step in steps if step.ending in endings)
+        return "".join(f"M{step.number},{y(step.after.distance)}h0" for step in ended)
+
+    def rules(starting: Iterable[Step]) -> str:
+        return "".join(f"M{step.number - 1},0V{_HEIGHT}" for step in starting)
+
+    def stretch(step: Step) -> str:
+        is_unbroken = step.parent and step.parent == step.number - 1
+        start = "" if is_unbroken else f"M{step.number - 1},{y(step.before.distance)}"
+        return f"{start}L{step.number},{y(step.after.distance)}"
+
+    def ticks(numbers: Iterable[int], top: int) -> str:
+        return "".join(f"M{number - 0.5},{top}v{_MARGIN}" for number in numbers)
+
+    paths = {
+        "attempt": rules(step for step in steps[1:] if step.attempt != steps[step.number - 2].attempt),
+        "rewind": rules(step for step in steps if step.rewound),
+        "distance": "".join(map(stretch, steps)),
+        "learned": ticks(sorted({note.step for note in taught}), _HEIGHT - _MARGIN),
+        "invalid": ticks((step.number for step in steps if step.invalid), 0),
+        "stopped": dots("stuck", "timed_out", "invalid_replies"),
+        "death": dots("died"),
+        "clear": dots("cleared"),
+    }
+    return {kind: path for kind, path in paths.items() if path}
+
+
+# § The video of a run's page, and the time at which it shows each step.
+
+_LONGEST_RENDERED_MINUTES = 4
+
+
+def video_track(run: Run, steps: Sequence[Step], taught: Sequence[Taught]) -> dict[str, Any] | None:
+    cut = shown_cut(run, steps, taught)
+    if cut is None:
+        return None
+    return {
+        "file": VIDEO_FILE,
+        "caption": cut.caption,
+        "rate": cut.rate,
+        "steps": [shot.step.number for shot in cut.shots],
+        "starts": [shot.start for shot in cut.shots],
+    }
+
+
+def render_if_missing(run: Run, on_event: Listener) -> None:
+    """Leaves alone any file that is there. The page does without a video that can't be had soon."""
+    steps, taught, path = read_steps(run), read_taught(run), run.path / VIDEO_FILE
+    if not steps or video_track(run, steps, taught):
+        return
+    rate = frame_rate(PlaySettings.of(run).parsed_stage)
+    if path.exists():
+        problem = f"{path} is not a video of this run as it stands. `mario-llm video` replaces it."
+    elif cut_run(steps, taught, rate=rate).frames > _LONGEST_RENDERED_MINUTES * 60 * rate:
+        problem = f"It would last over {_LONGEST_RENDERED_MINUTES} minutes. `mario-llm video` renders it."
+    else:
+        try:
+            # Under the run's lock: a play that is still going on renders its own video.
+            with reopen_run(run.path):
+                render_video(run, path, on_event=on_event)
+            return
+        except UsageError as error:
+            problem = str(error)
+    on_event(Notice(f"The page has no video. {problem}"))
+
+
+# § The page of one run of `play`.
 
 # They share one scope, in this order.
 _SCRIPTS = ("data", "dom", "shell", "calls", "detail", "list", "timeline", "video", "correct", "keys", "main")

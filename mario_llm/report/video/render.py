@@ -4,20 +4,128 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.events import Listener, Notice, Working, ignore
+import numpy as np
+from PIL import Image
+
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, Notice, Working, ignore
+from mario_llm.core.run import Run
 from mario_llm.game.settings import scoring_of
-from mario_llm.report.video.canvas import Encoding
-from mario_llm.report.video.footage import Moment, moments
-from mario_llm.report.video.output import TASK, counting, writing
-from mario_llm.report.video.race import MAX_RUNS, lay_out_lanes
+from mario_llm.game.steps import Step, Taught, read_steps, read_taught
+from mario_llm.report.video.drawing import (
+    BAR_HEIGHT,
+    HEIGHT,
+    PALE,
+    WHITE,
+    WIDTH,
+    Canvas,
+    Colour,
+    Encoding,
+    Slot,
+    Typeface,
+    blank,
+    bold_to_fit,
+    draw_labels,
+    outcome_colour,
+    progress_bar,
+    typeface,
+)
+from mario_llm.report.video.files import TASK, counting, read_stamp_and_rate, writing
 from mario_llm.report.video.solo import SoloScene
-from mario_llm.report.video.story import Story
-from mario_llm.store.run import Run
+from mario_llm.report.video.story import Cut, Moment, Story, cut_run, how_far, moments, outcome_title
+
+# § The picture of a race: a lane for each run.
+
+MAX_RUNS = 9
+
+
+@dataclass(frozen=True)
+class _Grid:
+    columns: int
+    zoom: float
+    text_size: int
+    lane: tuple[int, int]
+    caption: tuple[int, int, int, int]
+    """Its x, y, width and height within the lane."""
+
+
+def _grid(runs: int) -> _Grid:
+    if runs == 2:
+        return _Grid(2, 2, 18, (512, 680), (0, 492, 512, 188))
+    if runs == 3:
+        return _Grid(3, 1.5, 16, (384, 560), (0, 372, 384, 188))
+    if runs == 4:
+        return _Grid(2, 1.5, 16, (640, 360), (398, 14, 228, 332))
+    return _Grid(3, 1, 12, (426, 240), (264, 6, 154, 228))
+
+
+def lay_out_lanes(canvas: Canvas, stories: Sequence[Story]) -> list["Lane"]:
+    grid = _grid(len(stories))
+    rows = -(-len(stories) // grid.columns)
+    xs = _spread(grid.columns, grid.lane[0], WIDTH)
+    ys = _spread(rows, grid.lane[1], HEIGHT)
+    return [
+        Lane(canvas, story, grid, xs[index % grid.columns], ys[index // grid.columns])
+        for index, story in enumerate(stories)
+    ]
+
+
+def _spread(count: int, size: int, room: int) -> list[int]:
+    gap = (room - count * size) / (count + 1)
+    return [int(gap + index * (size + gap)) // 2 * 2 for index in range(count)]
+
+
+class Lane:
+    def __init__(self, canvas: Canvas, story: Story, grid: _Grid, x: int, y: int) -> None:
+        self._canvas, self._story, self._zoom, self._x, self._y = canvas, story, grid.zoom, x, y
+        left, top, width, height = grid.caption
+        left, top, size = x + left, y + top, grid.text_size
+
+        self._bar = Slot(canvas, left, top, partial(progress_bar, width))
+        status_face = typeface(size * 3 // 2, bold=True)
+        self._status = Slot(canvas, left, top + BAR_HEIGHT + 4, partial(_status, width, status_face))
+        used = BAR_HEIGHT + 4 + status_face.line_height
+        canvas.paste(left, top + used, np.asarray(_introduction(story, size, width, height - used)))
+        self._previous: Moment | None = None
+
+    def show(self, moment: Moment) -> None:
+        if moment is self._previous:
+            return
+        self._previous = moment
+        outcome = self._story.outcome
+        is_out = moment.phase == "over" and outcome != "cleared"
+        self._canvas.paste(self._x, self._y, moment.screen // 2 if is_out else moment.screen, self._zoom)
+        if moment.progress is not None:
+            self._bar.show(moment.progress)
+        far = how_far(moment.progress, moment.distance)
+        if moment.phase == "playing":
+            self._status.show(far, WHITE)
+        else:
+            self._status.show(f"{far} · {outcome_title(outcome)}", outcome_colour(outcome))
+
+
+def _status(width: int, largest: Typeface, text: str, colour: Colour) -> Image.Image:
+    image = blank(width, largest.line_height)
+    face = bold_to_fit(text, width, largest.size, 8)
+    face.draw_wrapped(image, 0, (largest.line_height - face.line_height) // 2, text, colour)
+    return image
+
+
+def _introduction(story: Story, size: int, width: int, height: int) -> Image.Image:
+    image, face = blank(width, height), typeface(size)
+    y = bold_to_fit(story.name, width, size * 4 // 3, size).draw_wrapped(image, 0, 0, story.name, WHITE, 3)
+    y = draw_labels(image, y + 4, story.labels, size - 2)
+    y = face.draw_wrapped(image, 0, y, story.cut.caption, WHITE, 3)
+    face.draw_wrapped(image, 0, y, f"{story.place} · {story.protocol}", PALE)
+    return image
+
+
+# § Render a run, or a race of runs, as an MP4 or a GIF.
 
 # Keeps the busiest stage under 12 MB a minute.
 _KILOBITS_A_SECOND_FOR_A_GAME = 1450
@@ -101,3 +209,25 @@ def _encoding(rate: int, games: int) -> Encoding:
         # Two thirds turn a lone game's 3x into an exact 2x. A race's games are small already.
         gif_zoom=2 / 3 if games == 1 else 1,
     )
+
+
+# § The video that lies in a run's own directory, which may be older than the run's last steps.
+
+VIDEO_FILE = "video.mp4"
+
+
+def shown_cut(run: Run, steps: Sequence[Step], taught: Sequence[Taught]) -> Cut | None:
+    """None unless the run's video shows these very steps, in one cut or the other."""
+    # The file's own rate, since older releases rendered both games at 60 frames a second.
+    stamp, rate = read_stamp_and_rate(run.path / VIDEO_FILE)
+    if not stamp or not rate:
+        return None
+    cuts = (cut_run(steps, taught, deaths, rate) for deaths in (True, False))
+    return next((cut for cut in cuts if cut.stamp == stamp), None)
+
+
+def current_video(run: Run, on_event: Listener) -> Path:
+    """Rendered now, unless it is up to date."""
+    path = run.path / VIDEO_FILE
+    is_current = shown_cut(run, read_steps(run), read_taught(run)) is not None
+    return path if is_current else render_video(run, path, on_event=on_event)

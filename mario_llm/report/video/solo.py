@@ -1,16 +1,240 @@
 """The picture of one run: the game, what is laid over it, and the panel."""
 
-import numpy as np
+from collections.abc import Sequence
+from functools import partial
 
-from mario_llm.base.text import counted
-from mario_llm.game.steps import Step
-from mario_llm.report.video.canvas import Canvas, Pixels, zoomed
-from mario_llm.report.video.cards import end_card, laid_over, lesson_card
-from mario_llm.report.video.footage import Moment
-from mario_llm.report.video.panel import Panel
-from mario_llm.report.video.story import Story, outcome_title
-from mario_llm.report.video.theme import SKY, VIOLET, Colour, outcome_colour
-from mario_llm.report.video.widgets import badge
+import numpy as np
+from PIL import Image
+
+from mario_llm.core.text import counted
+from mario_llm.game.steps import Recalled, Step, Taught
+from mario_llm.report.video.drawing import (
+    BACKGROUND,
+    CONTROLLER_SIZE,
+    GOLD,
+    HEIGHT,
+    MUTED,
+    PALE,
+    RED,
+    SKY,
+    VIOLET,
+    WHITE,
+    WIDTH,
+    Canvas,
+    Colour,
+    Pixels,
+    Slot,
+    Typeface,
+    badge,
+    blank,
+    bold_to_fit,
+    controller,
+    draw_heading,
+    draw_labels,
+    line_of_text,
+    outcome_colour,
+    progress_bar,
+    put,
+    typeface,
+    zoomed,
+)
+from mario_llm.report.video.story import Moment, Story, how_far, outcome_title
+
+# § The log of decisions. The newest slides in at the top, and the rest stay to be read.
+
+_INDENT = 14
+_GAP = 12
+_FADE_HEIGHT = 40
+_MAX_HIDDEN = 240
+# Steady, small and even: the encoder then finds the same text again and spends no bits on it.
+_SLIDE_ROWS = 12
+
+type _LogParagraph = tuple[str, Colour, int, int]
+"""Text, its colour, its size and its most lines."""
+
+
+class Log:
+    def __init__(self, canvas: Canvas, x: int, y: int, width: int, height: int) -> None:
+        self._canvas, self._x, self._y, self._width, self._height = canvas, x, y, width, height
+        self._tape = np.array(blank(width, height + _MAX_HIDDEN))
+        self._hidden = 0
+        """Rows at the top of the tape that have yet to slide into view."""
+        self._fade = np.linspace(1, 0, _FADE_HEIGHT, dtype=np.float32)[:, None, None]
+        self._faded_to = (1 - self._fade) * np.asarray(blank(width, _FADE_HEIGHT)) + 0.5
+
+    def add_step(self, step: Step) -> None:
+        shown = [memory for memory in step.recalled if memory.shown]
+        paragraphs: list[_LogParagraph] = [
+            (_mention(memory), VIOLET, 16, 2 if len(shown) == 1 else 1) for memory in shown[:2]
+        ]
+        if step.invalid:
+            self.add("INVALID REPLY", RED, f"#{step.number}", [(step.invalid, RED, 18, 2), *paragraphs])
+        else:
+            note = f"{step.frames} frames · #{step.number}"
+            self.add(step.action.word.upper(), GOLD, note, [(step.reason, WHITE, 18, 3), *paragraphs])
+
+    def add_event(self, title: str, colour: Colour, text: str = "") -> None:
+        self.add(title, colour, "", [(text, colour, 16, 3)])
+
+    def scroll(self) -> None:
+        """Call once a frame."""
+        if not self._hidden:
+            return
+        speed = _SLIDE_ROWS * (2 if self._hidden > _MAX_HIDDEN // 2 else 1)
+        self._hidden = max(0, self._hidden - speed)
+        view = self._tape[self._hidden : self._hidden + self._height]
+        bottom = (view[-_FADE_HEIGHT:] * self._fade + self._faded_to).astype(np.uint8)
+        self._canvas.paste(self._x, self._y, view[:-_FADE_HEIGHT])
+        self._canvas.paste(self._x, self._y + self._height - _FADE_HEIGHT, bottom)
+
+    def add(self, title: str, colour: Colour, note: str, paragraphs: Sequence[_LogParagraph]) -> None:
+        entry = np.asarray(self._draw(title, colour, note, paragraphs))
+        self._tape = np.concatenate((entry, self._tape[: -len(entry)]))
+        self._hidden = min(_MAX_HIDDEN, self._hidden + len(entry))
+
+    def _draw(
+        self, title: str, colour: Colour, note: str, paragraphs: Sequence[_LogParagraph]
+    ) -> Image.Image:
+        image = Image.new("RGB", (self._width, _MAX_HIDDEN), BACKGROUND)
+        y = typeface(15, bold=True).draw_wrapped(image, _INDENT, 0, title, colour)
+        small = typeface(14)
+        small.draw(image, self._width - small.width(note), 0, note, MUTED)
+        for text, text_colour, size, max_lines in paragraphs:
+            y = typeface(size).draw_wrapped(image, _INDENT, y, text, text_colour, max_lines)
+        image.paste(colour, (0, 2, 4, y))
+        return image.crop((0, 0, self._width, y + _GAP))
+
+
+def _mention(memory: Recalled) -> str:
+    return f"★ {'failed ' if memory.failed else ''}{memory.kind}: {memory.text}"
+
+
+# § The column beside the game: who plays, how far, which buttons, and why.
+
+_LEFT = 792
+_WIDTH = WIDTH - _LEFT - 24
+_EXPLANATION_SIZE, _EXPLANATION_LINES = 18, 4
+
+
+class Panel:
+    def __init__(self, canvas: Canvas, story: Story, has_tally: bool) -> None:
+        fixed = blank(_WIDTH, HEIGHT)
+        y = _draw_header(fixed, story)
+
+        self.tally = Slot(canvas, _LEFT, y, partial(line_of_text, _WIDTH, 17, False, colour=WHITE))
+        y += 32 if has_tally else 6
+
+        pad_width, pad_height = CONTROLLER_SIZE
+        bar_width = _WIDTH - pad_width - 24
+        self._far = Slot(canvas, _LEFT, y - 2, partial(line_of_text, bar_width, 40, True, colour=WHITE))
+        self._bar = Slot(canvas, _LEFT, y + 58, partial(progress_bar, bar_width))
+        self._controller = Slot(canvas, _LEFT + _WIDTH - pad_width, y, controller)
+        y += pad_height + 14
+
+        self._explanation = None
+        if story.sees and any(shot.step.explanation for shot in story.cut.shots):
+            y = draw_heading(fixed, y, "WHAT IT SEES")
+            self._explanation = Slot(canvas, _LEFT, y, _explanation)
+            y += _EXPLANATION_LINES * typeface(_EXPLANATION_SIZE).line_height + 8
+        has_reasons = any(shot.step.reason for shot in story.cut.shots)
+        y = draw_heading(fixed, y, "WHAT IT DOES, AND WHY" if has_reasons else "MOVES")
+        self.log = Log(canvas, _LEFT, y, _WIDTH, HEIGHT - y)
+        canvas.paste(_LEFT, 0, np.asarray(fixed))
+
+    def show(self, moment: Moment) -> None:
+        self._far.show(how_far(moment.progress, moment.distance))
+        if moment.progress is not None:
+            self._bar.show(moment.progress)
+        self._controller.show(moment.pressed)
+        if self._explanation:
+            self._explanation.show(moment.step.explanation)
+        self.log.scroll()
+
+
+def _draw_header(image: Image.Image, story: Story) -> int:
+    y = bold_to_fit(story.name, _WIDTH, 32, 20).draw_wrapped(image, 0, 14, story.name, WHITE, 2)
+    face = typeface(17)
+    face.draw(image, _WIDTH - face.width("mario-llm"), y, "mario-llm", MUTED)
+    y = face.draw_wrapped(image, 0, y, f"{story.place} · {story.protocol} protocol", PALE)
+    y = draw_labels(image, y + 8, story.labels, 15) + 2
+    return face.draw_wrapped(image, 0, y, story.cut.caption, WHITE, 2)
+
+
+def _explanation(text: str) -> Image.Image:
+    face = typeface(_EXPLANATION_SIZE)
+    image = blank(_WIDTH, _EXPLANATION_LINES * face.line_height)
+    face.draw_wrapped(image, 0, 0, text, PALE, _EXPLANATION_LINES)
+    return image
+
+
+# § Cards laid over the halted game: a lesson, and the outcome.
+
+_CARD_WIDTH = 640
+TEXT_WIDTH = 576
+_PADDING = 28
+_BORDER = 4
+_CARD_GAP = 10
+# Below the game's score, and above the ground where Mario most often is.
+_TOP = 120
+
+type Paragraph = tuple[str, Colour, Typeface, int]
+"""Text, its colour, its face and its most lines."""
+
+
+def lesson_card(lesson: Taught) -> Image.Image:
+    title = (f"★ NEW {lesson.kind.upper()}", VIOLET, typeface(22, bold=True), 1)
+    return framed(VIOLET, [title, (lesson.text, WHITE, typeface(28), 9)])
+
+
+def end_card(story: Story) -> Image.Image:
+    title, colour = outcome_title(story.outcome), outcome_colour(story.outcome)
+    last, best = story.cut.shots[-1].step, story.best
+    reached = story.place
+    if story.outcome != "cleared":
+        far = how_far(last.progress, last.best_distance)
+        reached = f"{far} {'into' if last.progress is None else 'of'} {story.place}"
+    if best.rank > last.rank:
+        best_end = "cleared" if best.ending == "cleared" else how_far(best.progress, best.best_distance)
+        reached += f" (best try: {best_end})"
+    return framed(
+        colour,
+        [
+            (title, colour, bold_to_fit(title, TEXT_WIDTH, 64, 32), 1),
+            (story.name, WHITE, bold_to_fit(story.name, TEXT_WIDTH, 30, 20), 2),
+            (reached, WHITE, typeface(24), 2),
+            (story.totals, PALE, typeface(20), 2),
+            (" · ".join(story.labels), GOLD, typeface(20, bold=True), 2),
+            (story.cut.caption, PALE, typeface(20), 2),
+        ],
+    )
+
+
+def laid_over(game: Pixels, card: Image.Image, top: int = _TOP) -> Pixels:
+    picture = game // 2
+    put(picture, (game.shape[1] - card.width) // 2, top, np.asarray(card))
+    return picture
+
+
+def framed(border: Colour, paragraphs: Sequence[Paragraph]) -> Image.Image:
+    wrapped = [(face.wrap(text, TEXT_WIDTH, most), colour, face) for text, colour, face, most in paragraphs]
+    wrapped = [paragraph for paragraph in wrapped if paragraph[0]]
+    height = (
+        sum(len(lines) * face.line_height + _CARD_GAP for lines, _, face in wrapped)
+        - _CARD_GAP
+        + 2 * _PADDING
+    )
+    image = blank(_CARD_WIDTH, height, border)
+    image.paste(BACKGROUND, (_BORDER, _BORDER, _CARD_WIDTH - _BORDER, height - _BORDER))
+    y = _PADDING
+    for lines, colour, face in wrapped:
+        for line in lines:
+            face.draw_centred(image, y, line, colour)
+            y += face.line_height
+        y += _CARD_GAP
+    return image
+
+
+# § The picture of one run: the game, what is laid over it, and the panel.
 
 _ZOOM = 3
 _BADGE_TOP = 120

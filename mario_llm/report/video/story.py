@@ -1,17 +1,180 @@
 """All that a video says about one run, read from its directory."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self, get_args
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Literal, Self, get_args
 
-from mario_llm.base.errors import UsageError
-from mario_llm.base.text import counted
-from mario_llm.game.emulator import frame_rate
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import Run
+from mario_llm.core.text import counted
+from mario_llm.game.emulator import FRAMES_PER_SECOND, Game, Screen, frame_rate
+from mario_llm.game.protocols import Action
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.stages import Stage
-from mario_llm.game.steps import Ending, Step, read_steps, read_taught
-from mario_llm.report.video.cut import Cut, cut_run
-from mario_llm.store.run import Run
+from mario_llm.game.steps import Ending, Step, Taught, best_path, press_again, read_steps, read_taught, walk
+
+# § Which steps a video shows, and when. Pure, so that a page can follow the video without rendering it.
+
+END_CARD_FRAMES = 150
+_LONGEST_UNCUT_SECONDS = 3 * 60
+
+# The game leaves for its next screen about 185 frames after a death.
+_AFTERMATH_FRAMES = {"cleared": 180, "died": 100, "timed_out": 100, "stuck": 30, "invalid_replies": 30}
+_BRIEF_AFTERMATH_FRAMES = 30
+_MANY_FAILURES = 20
+
+_SHORTEST_LESSON_FRAMES = 36
+_LONGEST_LESSON_SECONDS = 7
+_ALL_LESSONS_SECONDS = (15, 60)
+_BYTES_READ_A_SECOND = 30
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One step on screen: its own frames, then its aftermath, then its lessons."""
+
+    step: Step
+    start: int
+    """The video's frame on which the step begins, from 0."""
+    aftermath: int
+    """Frames given to the step's ending."""
+    lessons: tuple[tuple[Taught, int], ...]
+    """Each with the frames for which it is held."""
+
+    @property
+    def end(self) -> int:
+        return self.start + self.step.length + self.aftermath + sum(frames for _, frames in self.lessons)
+
+
+@dataclass(frozen=True)
+class Cut:
+    shots: tuple[Shot, ...]
+    everything: bool
+    """Every step in the order of play, as against the unbroken best path."""
+    caption: str
+    """What the viewer must know of the steps left out. Empty if none are."""
+    rate: int
+    """Frames a second."""
+
+    @property
+    def frames(self) -> int:
+        """The video's whole length."""
+        return self.shots[-1].end + END_CARD_FRAMES if self.shots else 0
+
+    @property
+    def stamp(self) -> str:
+        """Kept in an MP4's metadata, so that a page can tell which cut the file shows."""
+        shown = [[shot.step.number, shot.start, shot.step.buttons] for shot in self.shots]
+        return f"mario-llm cut {hashlib.sha256(json.dumps([self.caption, shown]).encode()).hexdigest()[:24]}"
+
+
+def cut_run(
+    steps: Sequence[Step], taught: Sequence[Taught], deaths: bool | None = None, rate: int = FRAMES_PER_SECOND
+) -> Cut:
+    """Show everything if `deaths`, else the best path. None chooses what is better to watch."""
+    if deaths is None:
+        won_by_rewinds = any(s.ending == "cleared" for s in steps) and any(s.rewound for s in steps)
+        deaths = not won_by_rewinds and sum(step.length for step in steps) < _LONGEST_UNCUT_SECONDS * rate
+    shown = steps if deaths else best_path(steps)
+    lessons = _lessons_by_step(taught if deaths else (), sum(step.length for step in shown), rate)
+    many_failures = sum(step.ending not in (None, "cleared") for step in shown) > _MANY_FAILURES
+    shots: list[Shot] = []
+    for step in shown:
+        start = shots[-1].end if shots else 0
+        aftermath = _aftermath(step, brief=many_failures and step is not shown[-1])
+        shots.append(Shot(step, start, aftermath, tuple(lessons.get(step.number, ()))))
+    return Cut(tuple(shots), deaths, "" if deaths else _caption(steps), rate)
+
+
+def _aftermath(step: Step, brief: bool) -> int:
+    if step.ending is None:
+        return 0
+    fell_out_of_sight = step.ending == "died" and step.after.y < 0
+    if fell_out_of_sight or (brief and step.ending != "cleared"):
+        return _BRIEF_AFTERMATH_FRAMES
+    return _AFTERMATH_FRAMES[step.ending]
+
+
+def _lessons_by_step(
+    taught: Sequence[Taught], game_frames: int, rate: int
+) -> dict[int, list[tuple[Taught, int]]]:
+    wanted = [_reading_frames(lesson.text, rate) for lesson in taught]
+    # Cards that outlast the game are dull, and the log keeps their text in view.
+    least, most = _ALL_LESSONS_SECONDS
+    budget = min(max(game_frames, least * rate), most * rate)
+    haste = max(1, sum(wanted) / budget)
+    by_step = defaultdict(list)
+    for lesson, frames in zip(taught, wanted, strict=True):
+        by_step[max(1, lesson.step)].append((lesson, max(_SHORTEST_LESSON_FRAMES, int(frames / haste))))
+    return by_step
+
+
+def _reading_frames(text: str, rate: int) -> int:
+    # Bytes, since a Japanese character takes about as long to read as three letters.
+    reading = rate * len(text.encode(errors="replace")) // _BYTES_READ_A_SECOND
+    return min(_LONGEST_LESSON_SECONDS * rate, rate + reading)
+
+
+def _caption(steps: Sequence[Step]) -> str:
+    rewinds = sum(step.rewound for step in steps)
+    attempts = len({step.attempt for step in steps})
+    parts = []
+    if rewinds:
+        kind = "winning" if any(step.ending == "cleared" for step in steps) else "furthest"
+        parts.append(f"{kind} path of a run with {counted(rewinds, 'rewind')}")
+    if attempts > 1:
+        parts.append(f"best of {counted(attempts, 'attempt')}")
+    return ", ".join(parts)
+
+
+# § Replay a cut on the emulator, one moment for each frame of the video.
+
+type Phase = Literal["playing", "ending", "lesson", "over"]
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """While the game stands still, the very same object is given again."""
+
+    phase: Phase
+    screen: Screen
+    step: Step
+    pressed: Action
+    progress: float | None
+    distance: int
+    lesson: Taught | None = None
+
+
+def moments(stage: Stage, cut: Cut) -> Generator[Moment]:
+    with Game(stage) as game:
+        for shot, _ in zip(cut.shots, walk(game, [shot.step for shot in cut.shots]), strict=True):
+            yield from _shot(game, shot)
+        yield from repeat(_now(game, "over", cut.shots[-1].step), END_CARD_FRAMES)
+
+
+def _shot(game: Game, shot: Shot) -> Iterator[Moment]:
+    for pressed in press_again(game, shot.step):
+        yield _now(game, "playing", shot.step, pressed)
+    if shot.aftermath:
+        ending = _now(game, "ending", shot.step)
+        if game.ending:
+            yield from (replace(ending, screen=screen) for screen in game.aftermath(shot.aftermath))
+        else:
+            # Mario is alive, and to run on would show frames that were never played.
+            yield from repeat(ending, shot.aftermath)
+    for lesson, frames in shot.lessons:
+        yield from repeat(replace(_now(game, "lesson", shot.step), lesson=lesson), frames)
+
+
+def _now(game: Game, phase: Phase, step: Step, pressed: Action = Action.NOOP) -> Moment:
+    return Moment(phase, game.screen(), step, pressed, game.progress, game.odometer.best_distance)
+
+
+# § All that a video says about one run, read from its directory.
 
 _OUTCOME_TITLES = {
     "cleared": "CLEARED!",

@@ -1,1 +1,0 @@
-"""Private: what every layer uses: errors, events, text, files, prompts and seeds."""

@@ -1,0 +1,375 @@
+"""What a comparison's directory holds: its arms, its grid, and where each episode lies."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from mario_llm.core.errors import UsageError, bad_flag, first_problem
+from mario_llm.core.files import MEGABYTE, read_json, write_json
+from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, derive_seed, reopen_run
+from mario_llm.core.text import one_line
+from mario_llm.game.plan import Plan
+from mario_llm.game.players.model import Example, describe_examples
+from mario_llm.game.protocols import Action, Move
+from mario_llm.game.result import AttemptResult, PlayResult, stored_result
+from mario_llm.game.runner import is_finished
+from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings, scoring_of
+from mario_llm.game.stages import ALL_STAGES, HELD_OUT, parse_stage
+from mario_llm.game.steps import Step, read_steps
+from mario_llm.llm.caller import Usage, logged_usage
+from mario_llm.llm.specs import runs_here
+from mario_llm.memory.store import MemoryStore
+
+KIND = "compare"
+STICKY = 0.25
+MAX_ARMS = 64
+MAX_EPISODES = 1000
+MAX_JOBS = 256
+_STAGE_SETS = {"all": ALL_STAGES, "heldout": HELD_OUT}
+
+type Role = Literal["model", "own", "control", "baseline"]
+CONTENDERS = ("model", "own")
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Arm(_Record):
+    """A model with its settings. Each episode sets its own stage and seed in them."""
+
+    name: str
+    folder: str = Field(pattern=r"^[a-z0-9][a-z0-9-]*$")
+    role: Role
+    chosen: bool
+    """Whether the user named it. Controls and baselines are otherwise added."""
+    control_of: str | None = None
+    labels: tuple[str, ...]
+    traits: dict[str, str] = {}
+    """The settings in words, from which names are made."""
+    settings: PlaySettings
+
+    @field_validator("name")
+    @classmethod
+    def _printable(cls, name: str) -> str:
+        return one_line(name)
+
+    @field_validator("settings")
+    @classmethod
+    def _own_memory_only(cls, settings: PlaySettings) -> PlaySettings:
+        # Comparisons are shared, and one must not write to a file outside itself.
+        if settings.memory not in (None, MEMORY_FILE):
+            raise ValueError(f"its memory must be {MEMORY_FILE}")
+        return settings
+
+    @property
+    def provider(self) -> str:
+        return self.settings.model.partition("/")[0]
+
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.settings.model)
+
+    @property
+    def league(self) -> str:
+        """Arms are tested and ranked only against others of their league, and against the blind."""
+        return self.contest + (" (with scene text)" if self.settings.scene else "")
+
+    @property
+    def contest(self) -> str:
+        """What an episode is."""
+        attempts = self.settings.attempts
+        if self.settings.until_clear:
+            return "with rewinds" + (f", {attempts} attempts" if attempts > 1 else "")
+        return f"chains of {attempts} attempts" if attempts > 1 else "single attempts"
+
+
+def is_remote(spec: str) -> bool:
+    return not (runs_here(spec) or spec.startswith(NO_MODEL_PREFIXES))
+
+
+class Grid(_Record):
+    """The settings that hold for every arm. Each field is named as its flag."""
+
+    stages: tuple[str, ...] = Field(default=("1-1",), min_length=1)
+    episodes: int = Field(default=5, ge=1, le=MAX_EPISODES)
+    seed: int = 0
+    max_cost: float = Field(default=1, ge=0)
+    max_decisions: int | None = Field(default=None, ge=1)
+    jobs: int | None = Field(default=None, ge=1, le=MAX_JOBS)
+    limits: dict[str, Annotated[int, Field(ge=1)]] = {}
+    blank_control: bool = False
+    memory_control: bool = True
+    video: bool = False
+
+    @field_validator("stages")
+    @classmethod
+    def _canonical(cls, stages: tuple[str, ...]) -> tuple[str, ...]:
+        names = (name for listed in stages for name in listed.split(","))
+        sets = (_STAGE_SETS.get(re.sub(r"[-_\s]", "", name.lower()), (name,)) for name in names)
+        return tuple(dict.fromkeys(str(parse_stage(name)) for members in sets for name in members))
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise bad_flag(error, values, stages="stage", limits="limit") from None
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One episode's place in the grid."""
+
+    arm: Arm
+    stage: str
+    number: int
+    settings: PlaySettings
+    scoring: int
+
+    @property
+    def directory(self) -> str:
+        return f"episodes/{self.arm.folder}/{self.stage.replace(':', '-')}/{self.number}"
+
+
+class Comparison(_Record):
+    """The fields of run.json that are a comparison's own."""
+
+    settings: Grid
+    arms: tuple[Arm, ...] = Field(min_length=1, max_length=MAX_ARMS)
+    shared: dict[str, Any] = {}
+    """The arm settings given for all arms, which a model added later gets too."""
+    scoring: int = SCORING_VERSION
+    """That of every episode, however late it is added."""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        if run.manifest.get("kind") != KIND:
+            raise UsageError(f"{run.path} is not a run of `compare`.")
+        fields = {name: run.manifest.get(name) for name in cls.model_fields} | {"scoring": scoring_of(run)}
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            field, problem = first_problem(error)
+            raise UsageError(f"run.json in {run.path} is damaged at {field}: {problem}.") from error
+
+    def slots(self) -> Iterator[Slot]:
+        """Interleaved, and with the first place taken in turn, so that a stop falls on all arms alike."""
+        grid, turn = self.settings, 0
+        for number in range(1, grid.episodes + 1):
+            for stage in grid.stages:
+                own = {
+                    "stage": stage,
+                    "seed": derive_seed(grid.seed, "episode", stage, number),
+                    "max_cost": grid.max_cost,
+                    "video": grid.video,
+                } | ({"max_decisions": grid.max_decisions} if grid.max_decisions else {})
+                for arm in self.arms[turn:] + self.arms[:turn]:
+                    yield Slot(arm, stage, number, arm.settings.model_copy(update=own), self.scoring)
+                turn = (turn + 1) % len(self.arms)
+
+
+# § Read what became of one episode of a comparison.
+
+_WHY_MISSING = {
+    "budget": "stopped by the spending cap",
+    "interrupted": "interrupted",
+    "decision_limit": "stopped at an earlier decision limit",
+}
+
+
+@dataclass(frozen=True)
+class End:
+    """Where and how an attempt ended, or a life in a run with rewinds."""
+
+    step: int
+    kind: str
+    """An outcome of `play`, such as `died`, `stuck`, `cleared` or `decision_limit`."""
+    distance: int
+    """Pixels from the start of the stage."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodeSummary:
+    arm: str
+    stage: str
+    number: int
+    seed: int
+    directory: str
+    """Relative to the comparison, with forward slashes. It holds a play run if `started`."""
+    started: bool
+    outcome: str
+    """An outcome of `play`, or `missing`."""
+    missing: str = ""
+    """Why it is not scored."""
+    progress: float | None = None
+    """The mean over its attempts, never the best. None also where the stage's length is unknown."""
+    x: float | None = None
+    attempts: tuple[AttemptResult, ...] = ()
+    ends: tuple[End, ...] = ()
+    decisions: int = 0
+    deaths: int = 0
+    calls: int = 0
+    invalid_replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model_seconds: float = 0.0
+    cost_usd: float | None = 0.0
+    buttons_hash: str = ""
+    """Equal for episodes in which the very same buttons were pressed."""
+
+    @property
+    def scored(self) -> bool:
+        return not self.missing
+
+
+def finished_result(root: Path, slot: Slot) -> PlayResult | None:
+    """None if the episode has yet to be played, in whole or in part."""
+    path = root / slot.directory
+    result = stored_result(Run(path)) if (path / "result.json").exists() else None
+    return result if result is not None and is_finished(result, slot.settings) else None
+
+
+def read_episode(root: Path, slot: Slot, failure: str = "") -> EpisodeSummary:
+    """`failure` is what kept the episode from being played, where its own directory can't say."""
+    path = root / slot.directory
+    started = (path / "run.json").exists()
+    result, usage, steps = None, Usage(), []
+    try:
+        if started:
+            run = Run(path)
+            result, steps = stored_result(run), read_steps(run)
+            usage = logged_usage(run) if result is None else _usage(result)
+            if (scoring := scoring_of(run)) != slot.scoring:
+                result, failure = (
+                    None,
+                    f"scoring version {scoring}, in a comparison of version {slot.scoring}",
+                )
+    except UsageError as error:
+        result, failure = None, str(error)
+    final = result if result is not None and is_finished(result, slot.settings) else None
+    attempts = final.by_attempt or (_unplayed(final),) if final else ()
+    progress = [attempt.progress for attempt in attempts if attempt.progress is not None]
+    return EpisodeSummary(
+        arm=slot.arm.name,
+        stage=slot.stage,
+        number=slot.number,
+        seed=slot.settings.seed,
+        directory=slot.directory,
+        started=started,
+        outcome=final.outcome if final else "missing",
+        missing="" if final else one_line(failure or _why_missing(result, started), 400),
+        progress=round(fmean(progress), 2) if progress else None,
+        x=round(fmean(attempt.x for attempt in attempts), 1) if attempts else None,
+        attempts=attempts,
+        ends=_ends(steps, final.outcome) if final else (),
+        decisions=len(steps),
+        deaths=sum(step.ending == "died" for step in steps),
+        calls=usage.calls,
+        invalid_replies=usage.invalid_replies,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        model_seconds=usage.seconds,
+        cost_usd=usage.cost_usd,
+        buttons_hash=hashlib.sha256(repr([step.buttons for step in steps]).encode()).hexdigest()[:16],
+    )
+
+
+def _usage(result: PlayResult) -> Usage:
+    tokens = result.input_tokens, result.output_tokens
+    return Usage(result.calls, result.invalid_replies, *tokens, result.model_seconds, result.cost_usd)
+
+
+def _unplayed(result: PlayResult) -> AttemptResult:
+    return AttemptResult(outcome=result.outcome, progress=result.progress, x=result.x, decisions=0)
+
+
+def _why_missing(result: PlayResult | None, started: bool) -> str:
+    if result is None:
+        return "not finished" if started else "not played yet"
+    return _WHY_MISSING.get(result.outcome, result.message or "failed")
+
+
+def _ends(steps: list[Step], outcome: str) -> tuple[End, ...]:
+    unended = "decision_limit" if outcome == "decision_limit" else "moves_ended"
+    return tuple(
+        End(step.number, step.ending or unended, step.after.distance)
+        for step in steps
+        if step.ending or step is steps[-1]
+    )
+
+
+# § An arm's prompts, examples, moves and first memory. The comparison keeps its own copy of each.
+
+SHARED_FOLDER = "_shared"
+_INPUTS_FILE = "inputs.json"
+_MAX_INPUTS_BYTES = 50 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class Inputs:
+    prompts: dict[str, str] = field(default_factory=dict)
+    examples: list[Example] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    memory: Path | None = None
+    """What each chain starts from. None for an empty memory."""
+
+    def save(self, run: RunWriter, folder: str) -> None:
+        path = run.path / "arms" / folder
+        path.mkdir(parents=True, exist_ok=True)
+        for example in self.examples:
+            run.put_image(example.png)
+        if self.memory is not None:
+            with MemoryStore(self.memory, create=False) as store:
+                store.copy_to(path / MEMORY_FILE)
+        moves = [[move.action, move.frames] for move in self.moves]
+        fields = {"prompts": self.prompts, "examples": describe_examples(self.examples), "moves": moves}
+        write_json(path / _INPUTS_FILE, fields | {"memory": self.memory is not None})
+
+    @classmethod
+    def load(cls, run: Run, folder: str) -> Self:
+        path = run.path / "arms" / folder
+        fields = read_json(path / _INPUTS_FILE, "file", _MAX_INPUTS_BYTES)
+        try:
+            # A name becomes a path in each episode, and a comparison may come from someone else.
+            if not all(part.isidentifier() for name in fields["prompts"] for part in name.split("/")):
+                raise ValueError
+            return cls(
+                dict(fields["prompts"]),
+                [
+                    Example(run.image(e["image"]), Move(Action(e["action"]), e["frames"]), e["reason"])
+                    for e in fields["examples"]
+                ],
+                [Move(Action(action), frames) for action, frames in fields["moves"]],
+                path / MEMORY_FILE if fields["memory"] else None,
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise UsageError(f"{path / _INPUTS_FILE} is damaged. Restore it from a copy.") from error
+
+
+def prepare_episode(root: Path, slot: Slot, inputs: Inputs) -> Path:
+    """An ordinary play run, new or half played, that is ready for a `Runner`."""
+    path = root / slot.directory
+    if not (path / "run.json").exists():
+        # Built aside and then renamed, so that a kill can't leave an episode without its memory.
+        scratch = path.with_name(f".{path.name}.part")
+        for leftover in (scratch, path):
+            shutil.rmtree(leftover, ignore_errors=True)
+        plan = Plan(slot.settings, inputs.prompts, inputs.examples, inputs.moves, slot.scoring)
+        with plan.create_run(scratch):
+            if inputs.memory is not None:
+                shutil.copyfile(inputs.memory, scratch / MEMORY_FILE)
+        scratch.rename(path)
+    else:
+        # The comparison's settings hold, since only their address was confirmed.
+        with reopen_run(path) as run:
+            run.update_manifest(settings=slot.settings.model_dump())
+            run.clear_result()
+    return path

@@ -1,0 +1,445 @@
+"""Check all of a comparison's inputs and gather them, before any file is written or any call is made."""
+
+import itertools
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from mario_llm.comparison.grid import (
+    KIND,
+    MAX_ARMS,
+    SHARED_FOLDER,
+    STICKY,
+    Arm,
+    Comparison,
+    Grid,
+    Inputs,
+    Role,
+    finished_result,
+    is_remote,
+    read_episode,
+)
+from mario_llm.comparison.settings import SHARED_KEYS, ArmWish, Wishes
+from mario_llm.core.errors import UsageError, did_you_mean
+from mario_llm.core.events import Listener, Notice
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, create_run
+from mario_llm.core.text import one_line
+from mario_llm.game.plan import UNTIL_CLEAR_DECISIONS, canonical_player, make_plan, package_versions
+from mario_llm.game.players.blind import BLIND_SPECS
+from mario_llm.game.players.model import pick_examples
+from mario_llm.game.protocols import PROTOCOLS
+from mario_llm.game.settings import NO_MODEL_PREFIXES, OWN_PREFIX, PlaySettings
+from mario_llm.llm.remote.providers import find_endpoint, load_providers
+from mario_llm.llm.settings import needs_confirming, refuse_unconfirmed_address
+from mario_llm.llm.specs import open_model, runs_here
+from mario_llm.memory.store import MemoryStore
+
+# § Name the arms, and add the controls and baselines that they need.
+
+_MAX_NAME_CHARACTERS = 120
+_ROLES: dict[str, Role] = {"blind": "baseline", "own": "own"}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An arm that has no place in a comparison yet."""
+
+    settings: PlaySettings
+    inputs: Inputs
+    traits: dict[str, str]
+    name: str | None = None
+
+
+def rule_traits(settings: PlaySettings) -> dict[str, str]:
+    words = {
+        "protocol": "classic" if settings.protocol == "classic" else "",
+        "until_clear": "with rewinds" if settings.until_clear else "",
+        "attempts": f"{settings.attempts} attempts" if settings.attempts > 1 else "",
+        "memory": "memory" if settings.memory else "",
+        "scene": "scene text" if settings.scene else "",
+    }
+    return {trait: word for trait, word in words.items() if word}
+
+
+class Lineup:
+    """Arms that are already there keep their names and folders."""
+
+    def __init__(self, grid: Grid, arms: Sequence[Arm] = ()) -> None:
+        self.arms = list(arms)
+        self.new_inputs: dict[str, Inputs] = {}
+        self._grid = grid
+
+    def enter(self, entrants: Sequence[Entrant]) -> None:
+        given = [one_line(entrant.name).casefold() for entrant in entrants if entrant.name is not None]
+        for name in given:
+            if not 0 < len(name) <= _MAX_NAME_CHARACTERS or given.count(name) > 1:
+                raise UsageError(
+                    f"{name[:60]!r} can't name an arm. Give each its own name of 1 to "
+                    f"{_MAX_NAME_CHARACTERS} characters."
+                )
+        baselines = self._missing_baselines(entrants)
+        everyone: list[Arm | Entrant] = [*self.arms, *entrants, *baselines]
+        for entrant in entrants:
+            role = _ROLES.get(entrant.settings.model.partition("/")[0], "model")
+            arm = self._add(entrant, entrant.name or _name(entrant, everyone), role, chosen=True)
+            for what, control in self._controls(entrant, everyone).items():
+                stem = arm.name if entrant.name or control.settings.blank else _name(control, everyone)
+                self._add(control, f"{stem} ({what})", "control", control_of=arm.name)
+        for baseline in baselines:
+            self._add(baseline, _name(baseline, everyone), "baseline")
+        if len(self.arms) > MAX_ARMS:
+            raise UsageError(
+                f"With controls and baselines that makes {len(self.arms)} arms, and the limit is {MAX_ARMS}."
+            )
+
+    def _controls(self, entrant: Entrant, everyone: Sequence[Arm | Entrant]) -> dict[str, Entrant]:
+        settings, controls = entrant.settings, {}
+        if self._grid.blank_control and settings.sees:
+            controls["blank picture"] = replace(entrant, settings=settings.model_copy(update={"blank": True}))
+        if self._grid.memory_control and settings.memory and not settings.until_clear:
+            forgetful = settings.model_copy(update={"memory": None})
+            traits = {trait: word for trait, word in entrant.traits.items() if trait != "memory"}
+            if not any((other.settings, other.traits) == (forgetful, traits) for other in everyone):
+                controls["no memory"] = Entrant(forgetful, replace(entrant.inputs, memory=None), traits)
+        return controls
+
+    def _missing_baselines(self, entrants: Sequence[Entrant]) -> list[Entrant]:
+        """The blind play by each arm's rules, lessons included, since those help them too."""
+        present: list[Arm | Entrant] = [*(arm for arm in self.arms if arm.role == "baseline"), *entrants]
+        known = {_rules(player.settings, player.settings.model) for player in present}
+        missing = []
+        for settings, spec in itertools.product((entrant.settings for entrant in entrants), BLIND_SPECS):
+            if _rules(settings, spec) not in known:
+                known.add(_rules(settings, spec))
+                blind = PlaySettings(
+                    stage=settings.stage,
+                    model=spec,
+                    protocol=settings.protocol,
+                    attempts=settings.attempts,
+                    until_clear=settings.until_clear,
+                    max_decisions=UNTIL_CLEAR_DECISIONS if settings.until_clear else None,
+                    memory=MEMORY_FILE if settings.memory and not settings.until_clear else None,
+                    sticky=STICKY,
+                )
+                missing.append(Entrant(blind, Inputs(), rule_traits(blind)))
+        return missing
+
+    def _add(
+        self, entrant: Entrant, name: str, role: Role, chosen: bool = False, control_of: str | None = None
+    ) -> Arm:
+        name, taken = one_line(name), {arm.name for arm in self.arms}
+        names = (name if number == 1 else f"{name} #{number}" for number in itertools.count(1))
+        name = next(name for name in names if name not in taken)
+        slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
+        arm = Arm(
+            name=name,
+            folder=f"{len(self.arms) + 1:02}-{slug or 'arm'}",
+            role=role,
+            chosen=chosen,
+            control_of=control_of,
+            labels=entrant.settings.labels(bool(entrant.inputs.examples), self._grid.stages),
+            traits=entrant.traits,
+            settings=entrant.settings,
+        )
+        self.arms.append(arm)
+        self.new_inputs[arm.folder] = entrant.inputs
+        return arm
+
+
+def _rules(settings: PlaySettings, spec: str) -> tuple[object, ...]:
+    return spec, settings.protocol, settings.attempts, settings.until_clear, settings.learns
+
+
+def _name(entrant: Entrant, everyone: Sequence[Arm | Entrant]) -> str:
+    """The model, with what sets this arm apart from the model's other arms."""
+    model = entrant.settings.player_name
+    kin = [other.traits for other in everyone if other.settings.player_name == model]
+    apart = [word for trait, word in entrant.traits.items() if any(k.get(trait) != word for k in kin)]
+    return f"{model} ({', '.join(apart)})" if apart else model
+
+
+# § Check all of a comparison's inputs and gather them, before any file is written or any call is made.
+
+DEFAULT_CHAIN_ATTEMPTS = 5
+_RULES = ("model", "name", "protocol", "attempts", "until_clear")
+_NAMED_FILES = ("prompts", "examples", "memory")
+_TRAITS = ("prompt_style", "scale", "language", "effort", "temperature", "max_tokens")
+
+
+@dataclass(frozen=True)
+class Draft:
+    comparison: Comparison
+    inputs: dict[str, Inputs]
+    """By folder, for all that the directory doesn't hold yet."""
+
+    @contextmanager
+    def create_run(self, out: Path | None) -> Iterator[RunWriter]:
+        """A `UsageError` from the block removes the directory, so raise none once anything is paid for."""
+        manifest = {"kind": KIND, "id": uuid.uuid4().hex, "versions": package_versions()}
+        with create_run(out, KIND, manifest | self.comparison.model_dump(mode="json"), {}) as run:
+            self.save(run)
+            yield run
+
+    def save(self, run: RunWriter) -> None:
+        for folder, inputs in self.inputs.items():
+            inputs.save(run, folder)
+        run.update_manifest(**self.comparison.model_dump(mode="json"))
+
+
+def draft_comparison(wishes: Wishes, on_event: Listener) -> Draft:
+    grid = checked_grid(**wishes.grid)
+    if len(wishes.arms) > MAX_ARMS:
+        raise UsageError(f"That makes {len(wishes.arms):,} arms, and the limit is {MAX_ARMS}.")
+    arms = wishes.arms or (ArmWish({"model": "local"}),)
+    specs = []
+    for wish in arms:
+        with _in(wish.place):
+            specs.append(canonical_player(wish.options["model"]))
+    shared = dict(wishes.shared)
+    if "base_url" in shared:
+        sharing = [spec for spec, wish in zip(specs, arms, strict=True) if "base_url" not in wish.options]
+        shared["base_url_provider"] = only_provider(sharing)
+    entrants: list[Entrant] = []
+    for spec, wish in zip(specs, arms, strict=True):
+        with _in(wish.place):
+            entrant = make_entrant(shared_for(spec, shared) | wish.options, grid, on_event)
+        if any(replace(other, name=entrant.name) == entrant for other in entrants):
+            on_event(Notice(f"{entrant.settings.player_name} is given twice alike, and plays as two arms."))
+        entrants.append(entrant)
+    lineup = Lineup(grid)
+    lineup.enter(entrants)
+    # The copies stand in for these files from now on, and a published run names no folder of its maker's.
+    stored = shared | {
+        name: Path(shared[name]).name for name in _NAMED_FILES if isinstance(shared.get(name), str)
+    }
+    return Draft(
+        Comparison(settings=grid, arms=tuple(lineup.arms), shared=stored),
+        lineup.new_inputs | {SHARED_FOLDER: _shared_inputs(shared)},
+    )
+
+
+def checked_grid(**values: Any) -> Grid:
+    grid, providers = Grid.checked(**values), load_providers()
+    limits = {name.strip().lower(): limit for name, limit in grid.limits.items()}
+    for name in sorted(limits.keys() - providers.keys()):
+        hint = did_you_mean(name, providers) or f" The providers are {', '.join(providers)}."
+        raise UsageError(f"A limit names the unknown provider {one_line(name, 60)!r}.{hint}")
+    return grid.model_copy(update={"limits": limits})
+
+
+def only_provider(specs: Sequence[str]) -> str:
+    """The one provider whose address a --base-url replaces."""
+    providers = list(dict.fromkeys(spec.partition("/")[0] for spec in specs if is_remote(spec)))
+    if len(providers) > 1:
+        raise UsageError(
+            f"--base-url can't serve both {providers[0]} and {providers[1]}: a key goes only to its own "
+            "address. Set base_url for each arm in a TOML file."
+        )
+    if not providers:
+        raise UsageError("No arm would use --base-url: it is for a server's model, such as ollama/MODEL.")
+    return providers[0]
+
+
+def shared_for(spec: str, shared: dict[str, Any]) -> dict[str, Any]:
+    others = {"base_url_provider"} | (
+        set() if spec.startswith(f"{shared.get('base_url_provider')}/") else {"base_url"}
+    )
+    return {name: value for name, value in shared.items() if name not in others}
+
+
+def make_entrant(
+    options: dict[str, Any], grid: Grid, on_event: Listener, stored: Inputs | None = None
+) -> Entrant:
+    """With `stored`, the files that the options name are taken from there."""
+    spec = canonical_player(options["model"])
+    if spec.startswith(NO_MODEL_PREFIXES):
+        kept = (*_RULES, "base_url", *(() if spec.startswith("moves/") else ("memory",)))
+        kept += ("scene",) if spec.startswith(OWN_PREFIX) else ()
+        options = {name: value for name, value in options.items() if name in kept}
+    given = {name: value for name, value in options.items() if name not in ("name", *_NAMED_FILES)}
+    if options.get("memory"):
+        given |= {"memory": MEMORY_FILE} | (
+            {} if given.get("until_clear") else {"attempts": given.get("attempts", DEFAULT_CHAIN_ATTEMPTS)}
+        )
+    files = {name: Path(options[name]) for name in _NAMED_FILES if isinstance(options.get(name), str)}
+    to_read = files if stored is None else {}
+    plan = make_plan(
+        to_read.get("prompts"),
+        to_read.get("examples"),
+        on_event,
+        files.keys() - to_read.keys(),
+        **given,
+        stage=grid.stages[0],
+        sticky=STICKY,
+    )
+    settings = plan.settings
+    _check_address(settings, on_event)
+    inputs = Inputs(plan.prompts, plan.examples, plan.moves, _first_memory(to_read.get("memory"), on_event))
+    if stored is not None:
+        prompts = {name: stored.prompts.get(name, source) for name, source in plan.prompts.items()}
+        examples = stored.examples if settings.uses_model else []
+        inputs = Inputs(prompts, examples, plan.moves, stored.memory if settings.memory else None)
+    traits = rule_traits(settings) | {name: f"{name} {path.name}" for name, path in files.items()}
+    for name in _TRAITS:
+        if name in options:
+            value = getattr(settings, name)
+            traits[name] = f"{name.replace('_', ' ')} {f'{value:g}' if isinstance(value, float) else value}"
+    if settings.base_url:
+        traits["base_url"] = f"at {urlsplit(settings.base_url.strip()).netloc}"
+    return Entrant(settings, inputs, traits, options.get("name"))
+
+
+def _check_address(settings: PlaySettings, on_event: Listener) -> None:
+    """All but the key, which only the machines that play need."""
+    name, _, model = settings.model.partition("/")
+    if is_remote(settings.model):
+        keyless = load_providers()[name].model_copy(update={"key_variable": "", "header_variables": {}})
+        find_endpoint(name, keyless, model, settings.base_url)
+    elif runs_here(settings.model):
+        # This loads nothing.
+        open_model(settings.model, settings.model_options, on_event, needs_vision=not settings.scene)
+
+
+def _first_memory(path: Path | None, on_event: Listener) -> Path | None:
+    if path is None:
+        return None
+    if not path.exists():
+        on_event(Notice(f"{path} does not exist, so each chain starts from an empty memory."))
+        return None
+    MemoryStore(path, create=False).close()
+    return path
+
+
+def _shared_inputs(shared: dict[str, Any]) -> Inputs:
+    files = {name: Path(shared[name]) for name in _NAMED_FILES if isinstance(shared.get(name), str)}
+    look = PlaySettings.checked(
+        stage="1-1", model="", **{k: shared[k] for k in ("protocol", "scale") if k in shared}
+    )
+    scale = look.scale if "scale" in shared else PROTOCOLS[look.protocol].default_scale
+    return Inputs(
+        Prompts.load(files.get("prompts")).sources,
+        pick_examples(files["examples"], scale) if "examples" in files else [],
+        memory=files["memory"] if "memory" in files and files["memory"].exists() else None,
+    )
+
+
+@contextmanager
+def _in(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        if not place:
+            raise
+        raise UsageError(f"In {place}: {error}") from error
+
+
+# § What `resume` may change in a comparison: its limits, its addresses, more episodes and more models.
+
+
+def draft_extension(
+    run: Run,
+    grid_changes: dict[str, Any],
+    arm_changes: dict[str, Any],
+    models: Sequence[str],
+    addresses: Sequence[str],
+    on_event: Listener,
+) -> Draft:
+    """An address that the comparison has confirms it. Another is the added models', or else replaces it."""
+    stored = Comparison.of(run)
+    grid = checked_grid(**stored.settings.model_dump() | grid_changes)
+    _refuse_less(run, stored, grid.episodes, grid_changes.get("max_decisions"))
+    specs = [canonical_player(spec) for spec in dict.fromkeys(models)]
+    shared = {key: stored.shared[key] for key in (*SHARED_KEYS, "base_url_provider") if key in stored.shared}
+    comparison = Comparison(
+        settings=grid,
+        arms=tuple(_changed(arm, arm_changes) if arm.settings.uses_model else arm for arm in stored.arms),
+        shared=shared | arm_changes,
+        scoring=stored.scoring,
+    )
+    waiting = [arm for arm in unfinished_arms(run, comparison) if arm.is_remote]
+    needed = {arm.settings.base_url for arm in waiting}
+    strange = list(dict.fromkeys(address for address in addresses if address not in needed))
+    if len(strange) > 1 and not set(strange) <= {arm.settings.base_url for arm in stored.arms}:
+        raise UsageError("Only one --base-url can be new. The others must repeat the comparison's addresses.")
+    own: dict[str, Any] = {}
+    if addresses and any(map(is_remote, specs)):
+        own = {"base_url": (strange or addresses)[0]}
+        # Given for the added models, the address must not confirm itself for another provider's key.
+        confirmed = waiting if needs_confirming(own["base_url"]) else []
+        only_provider(
+            [*specs, *(a.settings.model for a in confirmed if a.settings.base_url == own["base_url"])]
+        )
+    elif waiting and strange and all(arm.settings.base_url != strange[0] for arm in stored.arms):
+        comparison = _moved(comparison, waiting, strange[0])
+    lineup = Lineup(grid, comparison.arms)
+    entrants: list[Entrant] = []
+    present: list[Arm | Entrant] = list(comparison.arms)
+    # As written, since what `local` means depends on the other options.
+    for written, spec in zip(dict.fromkeys(models), specs, strict=True):
+        options = shared_for(spec, comparison.shared) | {"model": written} | (own if is_remote(spec) else {})
+        entrant = make_entrant(options, grid, on_event, Inputs.load(run, SHARED_FOLDER))
+        if any(_is_same(arm, entrant) for arm in present):
+            on_event(Notice(f"{entrant.settings.player_name} is in the comparison already."))
+        else:
+            entrants.append(entrant)
+            present.append(entrant)
+    lineup.enter(entrants)
+    comparison = comparison.model_copy(update={"arms": tuple(lineup.arms)})
+    for arm in unfinished_arms(run, comparison):
+        if arm.settings.base_url not in addresses:
+            refuse_unconfirmed_address(arm.settings, run.path)
+    return Draft(comparison, lineup.new_inputs)
+
+
+def unfinished_arms(run: Run, comparison: Comparison) -> list[Arm]:
+    folders: set[str] = set()
+    for slot in comparison.slots():
+        if slot.arm.folder not in folders and finished_result(run.path, slot) is None:
+            folders.add(slot.arm.folder)
+    return [arm for arm in comparison.arms if arm.folder in folders]
+
+
+def _refuse_less(run: Run, stored: Comparison, episodes: int, max_decisions: int | None) -> None:
+    if episodes < stored.settings.episodes:
+        raise UsageError(
+            f"--episodes is the new total for each arm and stage, and {run.path} has "
+            f"{stored.settings.episodes} already. Give a higher one."
+        )
+    if max_decisions is not None:
+        longest = max(read_episode(run.path, slot).decisions for slot in stored.slots())
+        if max_decisions < longest:
+            raise UsageError(
+                f"An episode has made {longest} decisions already, and all must have the same limit. "
+                f"Give --max-decisions {longest} or more."
+            )
+
+
+def _moved(comparison: Comparison, waiting: Sequence[Arm], address: str) -> Comparison:
+    provider = only_provider([arm.settings.model for arm in waiting])
+    if len({arm.settings.base_url for arm in waiting}) > 1:
+        raise UsageError("The unfinished arms have several addresses, so --base-url can only repeat those.")
+    arms = tuple(_changed(arm, {"base_url": address}) if arm in waiting else arm for arm in comparison.arms)
+    shared = comparison.shared | {"base_url": address, "base_url_provider": provider}
+    return comparison.model_copy(update={"arms": arms, "shared": shared})
+
+
+def _changed(arm: Arm, changes: dict[str, Any]) -> Arm:
+    return arm.model_copy(update={"settings": PlaySettings.checked(**arm.settings.model_dump() | changes)})
+
+
+def _is_same(other: Arm | Entrant, entrant: Entrant) -> bool:
+    """So that a resume that was cut short can be repeated as it was typed."""
+
+    def essence(player: Arm | Entrant) -> tuple[object, ...]:
+        traits = {
+            name: word for name, word in player.traits.items() if name not in ("base_url", "max_tokens")
+        }
+        return player.settings.model, player.settings.base_url, player.settings.blank, traits
+
+    return essence(other) == essence(entrant)

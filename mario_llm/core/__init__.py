@@ -1,0 +1,1 @@
+"""Private: what every layer uses: the run directory, errors, events, text, files and prompts."""

@@ -1,0 +1,62 @@
+"""Errors whose message is for the user: one or two lines with the cause and the way out."""
+
+import difflib
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+
+from pydantic import ValidationError
+
+from mario_llm.core.text import one_line
+
+
+class MarioError(Exception):
+    """The base of every error that mario-llm raises on purpose."""
+
+
+class UsageError(MarioError):
+    """Bad usage, input or set-up. The command exits with 2."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, with a leading space, or nothing."""
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """The field and the complaint of a validation error, fit for one line."""
+    problem = error.errors()[0]
+    return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+
+
+def bad_flag(error: ValidationError, values: Mapping[str, object], **flags: str) -> UsageError:
+    """For settings whose fields are named as their flags, apart from those in `flags`."""
+    field, problem = first_problem(error)
+    name = field.partition(".")[0]
+    flag = flags.get(name, name.replace("_", "-"))
+    return UsageError(f"--{flag} can't be {one_line(repr(values.get(name)), 60)}. {problem}.")
+
+
+# § The optional packages, and how to get them.
+
+# By their own names: mario-llm is not on PyPI, so `pip install mario-llm[hf]` would fetch a stranger's code.
+EXTRAS = {
+    "cluster": ("distributed>=2025.5",),
+    "hf": ("accelerate>=1.1", "num2words>=0.5", "torch>=2.8", "torchvision>=0.23", "transformers>=5.15,<6"),
+}
+
+
+def require_extra(extra: str, needed_by: str) -> None:
+    names = (requirement.partition(">")[0] for requirement in EXTRAS[extra])
+    if missing := [name for name in names if find_spec(name) is None]:
+        problem = f"{needed_by} needs the {extra} extra, and {missing[0]} is missing."
+        raise UsageError(f"{problem} Run:\n{_install_command(extra)}")
+
+
+def _install_command(extra: str) -> str:
+    # An environment that uv made has no pip. `uv run` says where uv is, which may be off the PATH.
+    python, uv = (f'"{path}"' if " " in path else path for path in (sys.executable, os.getenv("UV", "uv")))
+    installer = f"{python} -m pip install" if find_spec("pip") else f"{uv} pip install --python {python}"
+    return " ".join([installer, *(f'"{requirement}"' for requirement in EXTRAS[extra])])

@@ -1,0 +1,136 @@
+"""Prompt files: Jinja templates, rendered strictly, that a user's folder can override.
+
+A bundled file opens with a comment in TOML that gives an example of each of its variables. An
+override is tried on those examples as it is loaded, so a broken one fails before any paid call.
+"""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import jinja2
+import jinja2.meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from mario_llm.core.errors import UsageError, did_you_mean
+from mario_llm.core.events import Listener, Notice
+from mario_llm.core.files import MEGABYTE, read_text
+from mario_llm.core.text import one_line
+
+MAX_PROMPT_BYTES = MEGABYTE
+
+_ENVIRONMENT = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_HEADER = re.compile(r"\{#(.*?)#\}", re.DOTALL)
+# A template can run any arithmetic, so it can fail in any of these ways.
+_TEMPLATE_FAILURES = (
+    jinja2.TemplateError,
+    ArithmeticError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RecursionError,
+    SyntaxError,
+)
+
+
+class Prompts:
+    """The text of every prompt, by a name such as `mario/precise_rules`."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self.sources = dict(sources)
+        self._templates: dict[str, jinja2.Template] = {}
+
+    @classmethod
+    def load(cls, overrides: Path | None = None) -> Self:
+        """The bundled prompts, with the files of `overrides` in place of their namesakes."""
+        folder = _bundled_folder()
+        sources = {
+            f"{path.parent.name}/{path.stem}": read_text(path, "prompt file", MAX_PROMPT_BYTES)
+            for path in sorted(folder.glob("*/*.md"))
+        }
+        if overrides is not None:
+            for name, path in _find_overrides(overrides, list(sources)).items():
+                # An unseen space after a tag would leave a blank line in the prompt.
+                lines = read_text(path, "prompt file", MAX_PROMPT_BYTES).split("\n")
+                source = "\n".join(line.rstrip() for line in lines)
+                _try_override(path, source, _examples(sources[name]))
+                sources[name] = source
+        return cls(sources)
+
+    def render(self, name: str, /, **variables: Any) -> str:
+        if name not in self.sources:
+            raise UsageError(f"The run lacks its prompts/{name}.md. Copy the whole directory.")
+        try:
+            if name not in self._templates:
+                self._templates[name] = _ENVIRONMENT.from_string(self.sources[name])
+            return self._templates[name].render(variables).strip()
+        except _TEMPLATE_FAILURES as error:
+            raise UsageError(f"The prompt {name}.md is broken: {one_line(str(error), 200)}.") from error
+
+
+def chosen_sources(names: Sequence[str], overrides: Path | None, on_event: Listener) -> dict[str, str]:
+    """The prompts that one run needs. The user is told of an override that is not among them."""
+    sources = Prompts.load(overrides).sources
+    if overrides is not None and names:
+        bundled = Prompts.load().sources
+        if unused := [name for name in sources if sources[name] != bundled[name] and name not in names]:
+            on_event(Notice(f"This run uses {', '.join(names)}, and not your {', '.join(unused)}."))
+    return {name: sources[name] for name in names}
+
+
+def _bundled_folder() -> Path:
+    package = Path(__file__).parents[1]
+    in_wheel = package / "prompts"
+    return in_wheel if in_wheel.is_dir() else package.parent / "prompts"
+
+
+def _examples(bundled_source: str) -> dict[str, Any]:
+    header = _HEADER.match(bundled_source)
+    return tomllib.loads(header[1]) if header else {}
+
+
+def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
+    """Files may lie flat or in their subfolders, and be named in any letter case."""
+    if not folder.is_dir():
+        raise UsageError(f"--prompts needs a folder, and {folder} is not one.")
+    by_stem = {name.rpartition("/")[2]: name for name in names}
+    found: dict[str, Path] = {}
+    for path in sorted([*folder.glob("*"), *folder.glob("*/*")]):
+        # Notepad saves "rules.md" as "rules.md.txt".
+        filename = path.name.lower().removesuffix(".txt")
+        stem = filename.removesuffix(".md")
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if hidden or stem == "readme" or not path.is_file():
+            continue
+        if stem in by_stem:
+            if by_stem[stem] in found:
+                raise UsageError(f"{found[by_stem[stem]]} and {path} replace the same prompt. Remove one.")
+            found[by_stem[stem]] = path
+        elif filename.endswith(".md"):
+            hint = did_you_mean(filename, (f"{known}.md" for known in by_stem))
+            raise UsageError(f"{path} replaces no prompt.{hint or f' The names are {", ".join(by_stem)}.'}")
+    if not found:
+        raise UsageError(f"{folder} holds no prompt file. Copy one from {_bundled_folder()} and edit it.")
+    return found
+
+
+def _try_override(path: Path, source: str, examples: dict[str, Any]) -> None:
+    if not source.strip():
+        raise UsageError(f"The prompt file {path} is empty. Write a prompt in it, or remove it.")
+    try:
+        unknown = jinja2.meta.find_undeclared_variables(_ENVIRONMENT.parse(source)) - examples.keys()
+        if unknown:
+            raise UsageError(
+                f"The prompt file {path} uses the unknown variable {min(unknown)!r}. "
+                f"It can use: {', '.join(examples) or 'none'}."
+            )
+        template = _ENVIRONMENT.from_string(source)
+        template.render(examples)
+        # Any list may be empty when the game runs.
+        template.render({key: [] if isinstance(value, list) else value for key, value in examples.items()})
+    except _TEMPLATE_FAILURES as error:
+        line = f" at line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        problem = one_line(str(error), 200).rstrip(".")
+        raise UsageError(f"The prompt file {path} is broken{line}: {problem}.") from error

@@ -1,0 +1,345 @@
+"""The run directory: its manifest, journals, images, prompts and result. See docs/formats.md."""
+
+import hashlib
+import itertools
+import json
+import random
+import re
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+from pydantic import BaseModel, ValidationError
+
+from mario_llm.core.errors import UsageError, first_problem
+from mario_llm.core.files import MEGABYTE, json_bytes, read_json, read_text, write_bytes, write_json
+from mario_llm.core.prompts import MAX_PROMPT_BYTES
+
+# § An append-only file of JSON lines, each with a stable id.
+
+type Entry = dict[str, Any]
+
+
+def read_entries(path: Path) -> Iterator[Entry]:
+    """Every whole line. Safe while another process appends."""
+    return (entry for _, entry in _scan(path))
+
+
+def _scan(path: Path) -> Iterator[tuple[int, Entry]]:
+    """Each entry with the offset at which it ends."""
+    if not path.exists():
+        return
+    end = 0
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n"):
+                return  # torn by a kill
+            end += len(line)
+            if line.strip():
+                yield end, _parse(line, path, number)
+
+
+def _parse(line: bytes, path: Path, number: int) -> Entry:
+    try:
+        entry = json.loads(line)
+    except (ValueError, RecursionError):
+        entry = None
+    if not isinstance(entry, dict) or not isinstance(entry.get("id"), str):
+        raise UsageError(f"Line {number} of {path} is damaged. Restore the file from a copy.")
+    return entry
+
+
+class Journal:
+    """The writer's side. It keeps only offsets in memory, and threads may share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._spans: dict[str, tuple[int, int]] = {}
+        self._end = 0
+        for end, entry in _scan(path):
+            self._spans[entry["id"]] = (self._end, end)
+            self._end = end
+        self._file = path.open("a+b", buffering=0)
+        self._file.truncate(self._end)
+        self._lock = threading.RLock()
+
+    def __contains__(self, entry_id: str) -> bool:
+        return entry_id in self._spans
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return read_entries(self.path)
+
+    def get(self, entry_id: str) -> Entry | None:
+        with self._lock:
+            if entry_id not in self._spans:
+                return None
+            start, end = self._spans[entry_id]
+            self._file.seek(start)
+            entry: Entry = json.loads(self._file.read(end - start))
+        return entry
+
+    def append(self, entry_id: str, fields: Entry) -> None:
+        line = json_bytes({"id": entry_id, **fields}) + b"\n"
+        with self._lock:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+            self._spans[entry_id] = (self._end, self._end + len(line))
+            self._end += len(line)
+
+    def append_next(self, prefix: str, fields: Entry) -> str:
+        """Under the id `prefix/N`, where N counts the entries. Returns that id."""
+        with self._lock:
+            entry_id = f"{prefix}/{len(self) + 1}"
+            self.append(entry_id, fields)
+        return entry_id
+
+    def once(self, entry_id: str, compute: Callable[[], Entry]) -> Entry:
+        """The logged entry, computed and logged first if this run has not got so far before."""
+        entry = self.get(entry_id)
+        if entry is None:
+            entry = compute()
+            self.append(entry_id, entry)
+        return entry
+
+    def close(self) -> None:
+        self._file.close()
+
+
+# § All randomness derives from the run's seed and a stable name, so that a resumed run repeats it.
+
+
+def derive_seed(seed: int, *names: object) -> int:
+    digest = hashlib.sha256("/".join(map(str, (seed, *names))).encode()).digest()
+    return int.from_bytes(digest[:4])
+
+
+def derive_random(seed: int, *names: object) -> random.Random:
+    return random.Random(derive_seed(seed, *names))
+
+
+# § The run directory: its manifest, journals, images, prompts and result. See docs/formats.md.
+
+FORMAT_VERSION = 1
+RUNS_FOLDER = Path("runs")
+MEMORY_FILE = "memory.db"
+_MANIFEST = "run.json"
+_RESULT = "result.json"
+_LOCK = ".lock"
+_MAX_MANIFEST_BYTES = 50 * MEGABYTE
+_IMAGE_NAME = re.compile(r"images/[0-9a-f]+\.png")
+
+
+class Run:
+    """Reads a run directory. It takes no lock, so it also works on a run that is being played."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not (path / _MANIFEST).is_file():
+            cause = (
+                f"has no {_MANIFEST}" if path.is_dir() else "is a file" if path.exists() else "does not exist"
+            )
+            raise UsageError(f"{path} is not a run: it {cause}. Give a directory that mario-llm wrote.")
+        manifest = read_json(path / _MANIFEST, "run manifest", _MAX_MANIFEST_BYTES)
+        version = manifest.get("format") if isinstance(manifest, dict) else None
+        if not isinstance(version, int):
+            raise UsageError(f"{path} is not a run: its {_MANIFEST} names no format.")
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} is in run format {version}, newer than this release's {FORMAT_VERSION}. "
+                "Upgrade mario-llm."
+            )
+        self.manifest: dict[str, Any] = manifest
+
+    @classmethod
+    def latest(cls, folder: Path = RUNS_FOLDER) -> Self:
+        manifests = list(folder.glob(f"*/{_MANIFEST}"))
+        if not manifests:
+            shown = folder if folder.is_absolute() else f"./{folder}"
+            raise UsageError(f"There is no run under {shown}. Name a run directory, or `play` first.")
+        return cls(max(manifests, key=lambda path: path.stat().st_mtime_ns).parent)
+
+    def entries(self, journal: str) -> Iterator[Entry]:
+        return read_entries(self.path / f"{journal}.jsonl")
+
+    def records[T: BaseModel](self, journal: str, record: type[T]) -> Iterator[T]:
+        try:
+            yield from map(record.model_validate, self.entries(journal))
+        except ValidationError as error:
+            raise self.damaged(f"{journal}.jsonl", first_problem(error)[0]) from error
+
+    def damaged(self, file: str, field: str) -> UsageError:
+        return UsageError(f"{file} in {self.path} is damaged at {field}. Restore it from a copy.")
+
+    def image(self, name: str) -> bytes:
+        # Runs are shared, so a name in one must not reach outside it.
+        if not _IMAGE_NAME.fullmatch(name) or not (self.path / name).is_file():
+            raise UsageError(f"The run {self.path} lacks its image {name!r}. Copy the whole directory.")
+        return (self.path / name).read_bytes()
+
+    def prompts(self) -> dict[str, str]:
+        return {
+            f"{path.parent.name}/{path.stem}": read_text(path, "prompt file", MAX_PROMPT_BYTES)
+            for path in sorted(self.path.glob("prompts/*/*.md"))
+        }
+
+    def result(self) -> dict[str, Any] | None:
+        """None while the run is being played, and after a kill."""
+        path = self.path / _RESULT
+        return read_json(path, "result", MEGABYTE) if path.exists() else None
+
+
+class RunWriter(Run):
+    """The one process that may add to a run. Get one from `create_run` or `reopen_run`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._journals: dict[str, Journal] = {}
+
+    def journal(self, name: str) -> Journal:
+        if name not in self._journals:
+            self._journals[name] = Journal(self.path / f"{name}.jsonl")
+        return self._journals[name]
+
+    def put_image(self, png: bytes) -> str:
+        return _put_image(self.path, png)
+
+    def update_manifest(self, **fields: Any) -> None:
+        self.manifest.update(fields)
+        write_json(self.path / _MANIFEST, self.manifest)
+
+    def clear_result(self) -> None:
+        (self.path / _RESULT).unlink(missing_ok=True)
+
+    def write_result(self, result: Mapping[str, Any]) -> None:
+        write_json(self.path / _RESULT, result)
+
+    def is_blank(self) -> bool:
+        """Whether nothing has been paid for or played."""
+        return not any(len(self._journals.get(name, ())) for name in ("calls", "steps"))
+
+    def close(self) -> None:
+        for journal in self._journals.values():
+            journal.close()
+
+
+def image_name(png: bytes) -> str:
+    return f"images/{hashlib.sha256(png).hexdigest()[:24]}.png"
+
+
+def _put_image(folder: Path, png: bytes) -> str:
+    name = image_name(png)
+    if not (folder / name).exists():
+        (folder / "images").mkdir(exist_ok=True)
+        write_bytes(folder / name, png)
+    return name
+
+
+@contextmanager
+def create_run(
+    out: Path | None,
+    label: str,
+    manifest: Mapping[str, Any],
+    prompts: Mapping[str, str],
+    images: tuple[bytes, ...] = (),
+) -> Iterator[RunWriter]:
+    """Start a run in `out`, or under ./runs. One refused before its first entry leaves nothing behind."""
+    existed = out is not None and out.exists()
+    path = _make_folder(out, label)
+    refusal: UsageError | None = None
+    with _locked(path):
+        _require_empty(path)
+        before = set(path.iterdir())
+        for name, source in prompts.items():
+            (path / "prompts" / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(path / "prompts" / f"{name}.md", source.encode())
+        for png in images:
+            _put_image(path, png)
+        created = datetime.now().astimezone().isoformat(timespec="seconds")
+        write_json(path / _MANIFEST, {"format": FORMAT_VERSION, "created": created, **manifest})
+        writer = RunWriter(path)
+        try:
+            yield writer
+        except UsageError as error:
+            if not writer.is_blank():
+                raise
+            refusal = error
+        finally:
+            writer.close()
+    if refusal is not None:
+        for item in {*path.iterdir()} - before | {path / _LOCK}:
+            shutil.rmtree(item) if item.is_dir() else item.unlink(missing_ok=True)
+        if not existed:
+            with suppress(OSError):
+                path.rmdir()
+        raise refusal
+
+
+@contextmanager
+def reopen_run(path: Path) -> Iterator[RunWriter]:
+    Run(path)  # refuse what is no run before a lock file is left in it
+    with _locked(path):
+        writer = RunWriter(path)
+        try:
+            yield writer
+        finally:
+            writer.close()
+
+
+def check_out(out: Path | None) -> None:
+    """Refuse a bad `--out` early, before a model is downloaded."""
+    if out is not None and out.suffix.lower() in (".mp4", ".gif") and not out.exists():
+        raise UsageError(f"--out names the run's directory. For {out.name}, use `mario-llm video RUN --out`.")
+    if out is not None and out.exists():
+        _require_empty(out)
+
+
+def _require_empty(path: Path) -> None:
+    if not path.is_dir():
+        raise UsageError(f"--out {path} is a file. Name a new directory.")
+    if (path / _MANIFEST).exists():
+        raise UsageError(f"{path} holds another run. Choose another --out, or `mario-llm resume` it.")
+    # File managers drop hidden files into empty folders.
+    if any(not item.name.startswith(".") for item in path.iterdir()):
+        raise UsageError(f"--out {path} is not empty. Name a new or empty directory.")
+
+
+def _make_folder(out: Path | None, label: str) -> Path:
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        RUNS_FOLDER.mkdir(exist_ok=True)
+        name = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[:60].strip('-')}"
+        for path in (RUNS_FOLDER / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1)):
+            with suppress(FileExistsError):
+                path.mkdir()
+                break
+    except OSError as error:
+        raise UsageError(
+            f"Can't create {out or RUNS_FOLDER}: {error.strerror}. Choose another --out."
+        ) from error
+    return path
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = filelock.FileLock(path / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(f"Another process is playing {path}. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise UsageError(f"Can't write to {path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""Private: whoever holds the controller."""

@@ -1,0 +1,218 @@
+"""`own/NAME`: a user's own function, class or instance at the controller."""
+
+import operator
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mario_llm.core.errors import UsageError
+from mario_llm.core.run import derive_seed
+from mario_llm.core.text import one_line
+from mario_llm.game.emulator import Footing, Screen, blank_like, to_png
+from mario_llm.game.players import base as wording
+from mario_llm.game.players import model as replies
+from mario_llm.game.players.base import Decision, Failure, Turn, open_describer
+from mario_llm.game.protocols import (
+    ACTION_WORDS,
+    CLASSIC_HOLD,
+    HISTORY_MOVES,
+    MAX_HOLD,
+    PROTOCOLS,
+    Move,
+    parse_action,
+    whole_number,
+)
+from mario_llm.game.settings import OWN_PREFIX, PlaySettings
+from mario_llm.game.steps import Step
+
+_ANSWER_KEYS = ("action", "frames", "reason", "explanation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    """What your own player is given for a decision: no more than a model is told under the protocol."""
+
+    frame: Screen
+    """240 rows of 256 RGB pixels."""
+    step: int
+    """Counts the decisions of this attempt from 1."""
+    seed: int
+    """Derived from the run's, and new for each decision."""
+    earlier_frame: Screen | None = None
+    """From 4 frames ago. Like `speed`, `footing` and `history`, only under `precise`."""
+    speed: float | None = None
+    """Pixels a frame, negative to the left."""
+    footing: Footing | None = None
+    history: tuple[str, ...] = ()
+    """The last moves and their results in words, oldest first."""
+    memories: tuple[str, ...] = ()
+    """What the run's memory recalls here, weightiest first."""
+    tried: tuple[tuple[str, int], ...] = ()
+    """Actions and holds that led to a failure from this very state."""
+    logged: tuple[str, int] | None = None
+    """The move that was made here, while a resumed player catches up. Its answer is then ignored."""
+    scene: tuple[str, ...] = ()
+    """With `scene=True`, a line for each thing that `frame` shows, such as "Goomba: 34 px ahead"."""
+
+
+type UserPlayer = Callable[[Observation], Any] | type
+type UserPlayers = Mapping[str, UserPlayer]
+"""By spec."""
+
+
+class PlayerFailed(UsageError):
+    """The user's player raised, or returned no move."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the way through the user's code, without the way here."""
+        cause = traceback.format_exception(self.__cause__) if self.__cause__ else []
+        return "".join([*cause, *traceback.format_exception_only(self)]).splitlines()
+
+
+class OwnPlayer:
+    """A logged move is never asked for again, except to restore a player's state in mid-attempt."""
+
+    def __init__(self, player: UserPlayer, settings: PlaySettings, logged: Sequence[Step]) -> None:
+        self._given = player
+        self._current: Callable[[Observation], Any] = player
+        self._settings = settings
+        self._fixed_hold = PROTOCOLS[settings.protocol].fixed_hold
+        self._logged = logged
+        self._describe = open_describer() if settings.scene else None
+        has_state = isinstance(player, type) or hasattr(player, "reset")
+        is_midway = bool(logged) and (settings.until_clear or not logged[-1].ending)
+        self._attempt_to_show_again = logged[-1].attempt if has_state and is_midway else None
+
+    def decide(self, turn: Turn) -> Decision:
+        if turn.number > len(self._logged):
+            answer = self._ask(turn, None)
+            try:
+                return self._read(answer)
+            except ValueError as error:
+                raise self._failure(turn, f"returned {one_line(repr(answer), 80)}", str(error)) from None
+        step = self._logged[turn.number - 1]
+        if step.attempt == self._attempt_to_show_again:
+            self._ask(turn, (step.action.word, step.frames))
+        return Decision(Move(step.action, step.frames), step.explanation, step.reason)
+
+    def learn(self, failure: Failure) -> None:
+        return None
+
+    def _ask(self, turn: Turn, logged: tuple[str, int] | None) -> object:
+        observation = self._observe(turn, logged)
+        try:
+            if turn.index_in_attempt == 0:
+                self._current = self._given() if isinstance(self._given, type) else self._given
+                if hasattr(self._current, "reset"):
+                    self._current.reset()
+            return self._current(observation)
+        except (Exception, SystemExit) as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            where = "" if place.filename == __file__ else f" in {place.name}, line {place.lineno},"
+            what = f"raised {type(error).__name__}{where}"
+            raise self._failure(turn, what, one_line(str(error), 300)) from error
+
+    def _observe(self, turn: Turn, logged: tuple[str, int] | None) -> Observation:
+        def picture(screen: Screen) -> Screen:
+            return blank_like(screen) if self._settings.blank else screen.copy()
+
+        precise: dict[str, Any] = {}
+        if not self._fixed_hold:
+            position = turn.game.position()
+            precise = {
+                "earlier_frame": picture(turn.game.earlier_screen()[1]),
+                "speed": position.speed,
+                "footing": position.footing,
+                "history": tuple(wording.move_and_result(m.step) for m in turn.trail[-HISTORY_MOVES:]),
+            }
+        frame = picture(turn.game.screen())
+        return Observation(
+            frame=frame,
+            step=turn.index_in_attempt + 1,
+            seed=derive_seed(self._settings.seed, "own", turn.number),
+            memories=tuple(wording.memory(memory, not self._fixed_hold) for memory in turn.recalled),
+            tried=tuple((move.action.word, move.frames) for move in dict.fromkeys(turn.tried)),
+            logged=logged,
+            scene=tuple(self._describe(to_png(frame, 1.0))) if self._describe else (),
+            **precise,
+        )
+
+    def _read(self, answer: object) -> Decision:
+        match answer:
+            case Mapping():
+                fields = dict(answer)
+            case [action, frames] if not isinstance(frames, str) or whole_number(frames) is not None:
+                fields = {"action": action, "frames": frames}
+            case _:
+                fields = {"action": list(answer) if isinstance(answer, tuple) else answer}
+        if fields.keys() - _ANSWER_KEYS:
+            raise ValueError(f"The keys are {', '.join(_ANSWER_KEYS)}.")
+        if (action := parse_action(_plain(fields.get("action")))) is None:
+            raise ValueError(
+                f"Return an action, (action, frames) or a dict. The actions are 0 to 6, or: {ACTION_WORDS}."
+            )
+        hold = CLASSIC_HOLD if fields.get("frames") is None else whole_number(_plain(fields["frames"]))
+        if hold is None or not 1 <= hold <= MAX_HOLD:
+            raise ValueError(f"The frames must be a whole number from 1 to {MAX_HOLD}.")
+        if not all(isinstance(fields.get(key), str | None) for key in ("reason", "explanation")):
+            raise ValueError("The reason and the explanation must be text.")
+        texts = replies.read_text(fields, "explanation"), replies.read_text(fields, "reason")
+        return Decision(Move(action, self._fixed_hold or hold), *texts)
+
+    def _failure(self, turn: Turn, what: str, detail: str) -> PlayerFailed:
+        said = f"Your player {self._settings.model} {what} at step {turn.number}, so nothing is scored"
+        return PlayerFailed(f"{said}: {detail}" if detail else f"{said}.")
+
+
+def _plain(value: Any) -> object:
+    """The integers of NumPy and torch as Python's."""
+    with suppress(TypeError):
+        return value if isinstance(value, bool) else operator.index(value)
+    return value
+
+
+# § Give a user's own player its spec, `own/NAME`, and find the player for a spec.
+
+_MAX_NAME_CHARACTERS = 60
+
+
+def name_players(models: Iterable[str | UserPlayer]) -> tuple[list[str], UserPlayers]:
+    """A spec for each, and the user's own players among them."""
+    specs: list[str] = []
+    players: dict[str, UserPlayer] = {}
+    for model in models:
+        specs.append(model if isinstance(model, str) else _spec_of(model))
+        if not isinstance(model, str) and players.setdefault(specs[-1], model) != model:
+            raise UsageError(f"Two players are called {specs[-1]}. Give each its own `name` attribute.")
+    return specs, players
+
+
+def _spec_of(player: object) -> str:
+    if not callable(player):
+        raise UsageError(
+            f"`model` can't be {one_line(repr(player), 60)}. Give a spec such as 'local', or your own "
+            "player: a function of an Observation, or a class or instance with __call__."
+        )
+    if isinstance(player, type) and not any("__call__" in vars(base) for base in player.__mro__):
+        raise UsageError(f"The class {player.__name__} can't play: it needs __call__(self, observation).")
+    function = getattr(player, "func", player)  # of a functools.partial
+    names = getattr(player, "name", None), getattr(function, "__name__", None), type(player).__name__, "?"
+    name = next(name for name in names if isinstance(name, str) and one_line(name))
+    return OWN_PREFIX + one_line("lambda" if name == "<lambda>" else name, _MAX_NAME_CHARACTERS)
+
+
+def require_players(specs: Iterable[str], players: UserPlayers, resumed: Path | None = None) -> None:
+    """A run holds a player's moves and never its code, so only Python can bring the player."""
+    missing = ", ".join(dict.fromkeys(s for s in specs if s.startswith(OWN_PREFIX) and s not in players))
+    if missing and resumed is None:
+        raise UsageError(
+            f"{one_line(missing, 200)} can't be given by name. In Python, pass your player itself as `model`."
+        )
+    if missing:
+        raise UsageError(
+            f"{resumed} needs your own player to go on: {one_line(missing, 200)}.\n"
+            f"Pass it again, under that name, in Python: mario_llm.resume({str(resumed)!r}, model=...)"
+        )

@@ -1,0 +1,1 @@
+"""Private: general models that run inside this process, on onnxruntime or transformers."""

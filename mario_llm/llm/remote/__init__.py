@@ -1,0 +1,1 @@
+"""Private: hosted models and servers: providers, wire formats and failures."""

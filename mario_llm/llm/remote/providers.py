@@ -1,0 +1,358 @@
+"""What differs between providers, as data that a TOML file can override. See docs/models.md."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import genai_prices
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from mario_llm.core.errors import UsageError, did_you_mean, first_problem
+from mario_llm.core.files import MEGABYTE, as_path, parse_toml, read_text
+from mario_llm.core.text import one_line
+
+PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
+
+_RESERVED_NAMES = ("local", "hf", "blind", "moves", "own")
+_PROVIDER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
+
+type _Dollars = Annotated[float, Field(ge=0, strict=True)]
+type _Variable = Annotated[str, Field(pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")]
+
+
+class _Table(BaseModel):
+    # A key pasted into the file by mistake must not come back in a traceback.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )
+
+
+class Price(_Table):
+    """US dollars for a million tokens. Cached tokens cost as much as other input unless given."""
+
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+
+
+class Provider(_Table):
+    address: str
+    wire_format: Literal["openai", "anthropic"] = "openai"
+    paid: bool = True
+    key_variable: _Variable = ""
+    """Required of a paid provider's user, and optional otherwise."""
+    header_variables: dict[str, _Variable] = {}
+    """Headers taken from the environment. They never go to a --base-url."""
+    cap_parameter: Annotated[str, Field(min_length=1)] = "max_tokens"
+    effort_parameter: Annotated[str, Field(min_length=1)] = "reasoning_effort"
+    """Dots lead into nested objects."""
+    default_effort: str = ""
+    send_schema: bool = True
+    extra_body: dict[str, JsonValue] = {}
+    price_list: str = ""
+    """The provider's id in genai-prices."""
+    reports_cost: bool = False
+    prices: dict[str, Price] = {}
+    cuts_long_prompts: bool = False
+    suggested: tuple[str, ...] = ()
+    start_hint: str = "Check the address and your network."
+    model_hint: str = "Check the name against the provider's list of models."
+    vision_hint: str = "Choose a vision model."
+    context_hint: str = "Choose a model with a larger context."
+    note: str = ""
+
+
+_BUILT_IN: dict[str, dict[str, Any]] = {
+    "openai": {
+        "address": "https://api.openai.com/v1",
+        "key_variable": "OPENAI_API_KEY",
+        "header_variables": {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+        "cap_parameter": "max_completion_tokens",
+        "default_effort": "low",
+        "price_list": "openai",
+        "suggested": ["gpt-6-luna"],
+    },
+    "anthropic": {
+        "address": "https://api.anthropic.com",
+        "wire_format": "anthropic",
+        "key_variable": "ANTHROPIC_API_KEY",
+        "effort_parameter": "output_config.effort",
+        "default_effort": "low",
+        "price_list": "anthropic",
+        "suggested": ["claude-haiku-5-5"],
+    },
+    "gemini": {
+        "address": "https://generativelanguage.googleapis.com/v1beta/openai/",
+        "key_variable": "GEMINI_API_KEY",
+        "default_effort": "low",
+        "price_list": "google",
+        "suggested": ["gemini-3.5-flash-lite"],
+    },
+    "openrouter": {
+        "address": "https://openrouter.ai/api/v1",
+        "key_variable": "OPENROUTER_API_KEY",
+        "effort_parameter": "reasoning.effort",
+        "default_effort": "low",
+        # Without it a route may silently ignore the schema.
+        "extra_body": {"provider": {"require_parameters": True}},
+        "price_list": "openrouter",
+        "reports_cost": True,
+        "suggested": ["qwen/qwen3-vl-8b-instruct", "openai/gpt-6-luna"],
+    },
+    "ollama": {
+        "address": "http://127.0.0.1:11434/v1",
+        "paid": False,
+        "default_effort": "low",
+        "cuts_long_prompts": True,
+        "suggested": ["qwen3-vl:4b"],
+        "start_hint": "Start it with `ollama serve`, or give its address with --base-url.",
+        "model_hint": "Fetch it with `ollama pull`, or see `ollama list`.",
+        "context_hint": "Restart the server with OLLAMA_CONTEXT_LENGTH=16384.",
+        "note": "Its default context is small: serve with OLLAMA_CONTEXT_LENGTH=16384.",
+    },
+    "llamacpp": {
+        "address": "http://127.0.0.1:8080/v1",
+        "paid": False,
+        "key_variable": "LLAMA_API_KEY",
+        "suggested": ["default"],
+        "start_hint": "Start it with `llama-server -m MODEL.gguf --mmproj MMPROJ.gguf`, or give --base-url.",
+        "vision_hint": "Start llama-server with a vision model and its --mmproj file.",
+        "context_hint": "Restart llama-server with a larger context, such as `-c 16384`.",
+        "note": "Any name reaches the loaded model. Vision needs --mmproj.",
+    },
+    "vllm": {
+        "address": "http://127.0.0.1:8000/v1",
+        "paid": False,
+        "key_variable": "VLLM_API_KEY",
+        "suggested": ["Qwen/Qwen3-VL-8B-Instruct"],
+        "start_hint": "Start it with `vllm serve MODEL`, or give its address with --base-url.",
+        "model_hint": "Use the name that `vllm serve` was given.",
+        "context_hint": "Restart vLLM with a larger --max-model-len.",
+        "note": "Use the name that `vllm serve` was given.",
+    },
+    "lmstudio": {
+        "address": "http://127.0.0.1:1234/v1",
+        "paid": False,
+        "key_variable": "LM_API_TOKEN",
+        "suggested": ["qwen/qwen3-vl-4b"],
+        "start_hint": "Start it with `lms server start`, or give its address with --base-url.",
+        "model_hint": "Load it in LM Studio, or see `lms ls`.",
+        "context_hint": "Load the model in LM Studio with a larger context length.",
+        "note": "Use a name from `lms ls`.",
+    },
+}
+
+
+def load_providers() -> dict[str, Provider]:
+    """The built-in providers, changed and added to by the file that MARIO_LLM_PROVIDERS names."""
+    providers = {name: Provider(**quirks) for name, quirks in _BUILT_IN.items()}
+    if location := os.environ.get(PROVIDERS_VARIABLE, "").strip():
+        path = as_path(location)
+        text = read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE)
+        for name, quirks in parse_toml(text, path).items():
+            providers[name.lower()] = _overridden(name.lower(), quirks, path)
+    return providers
+
+
+def _overridden(name: str, quirks: Any, path: Path) -> Provider:
+    if not isinstance(quirks, dict):
+        raise UsageError(f"In {path}, {name!r} must stand under a provider's table, such as [openai].")
+    if name in _RESERVED_NAMES or not _PROVIDER_NAME.fullmatch(name):
+        raise UsageError(
+            f"In {path}, {name!r} can't name a provider. Use letters, digits and dashes, "
+            f"and none of {', '.join(_RESERVED_NAMES)}."
+        )
+    _refuse_unknown_keys(quirks, Provider, f"In {path}, [{name}]")
+    prices = quirks.get("prices")
+    for model, price in prices.items() if isinstance(prices, dict) else ():
+        if isinstance(price, dict):
+            if any(isinstance(value, dict) for value in price.values()):
+                raise UsageError(f'In {path}, quote a model name with a dot: [{name}.prices."NAME"].')
+            _refuse_unknown_keys(price, Price, f"In {path}, the price of {model!r}")
+    if name not in _BUILT_IN and "address" not in quirks:
+        raise UsageError(
+            f"In {path}, the new provider [{name}] needs an address.{did_you_mean(name, _BUILT_IN)}"
+        )
+    try:
+        return Provider(**{**_BUILT_IN.get(name, {}), **quirks})
+    except ValidationError as error:
+        field, complaint = first_problem(error)
+        raise UsageError(f"In {path}, {name}.{one_line(field)} is wrong: {complaint}.") from None
+
+
+def _refuse_unknown_keys(table: dict[str, Any], kind: type[_Table], place: str) -> None:
+    for key in sorted(table.keys() - kind.model_fields.keys()):
+        hint = did_you_mean(key, kind.model_fields) or f" The keys are {', '.join(kind.model_fields)}."
+        raise UsageError(f"{place} has the unknown key {key!r}.{hint}")
+
+
+# § Where a model is served, and the key that may go there and nowhere else.
+
+_VISIBLE_ASCII = re.compile(r"[!-~]*")
+_HOST_LABEL = re.compile(r"[a-z0-9_-]{1,63}")
+# A shorter key is a placeholder such as "none", and hiding it would garble honest replies.
+_MIN_SECRET_LENGTH = 8
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    provider: Provider
+    model: str
+    address: str
+    key: str = field(default="", repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def spec(self) -> str:
+        return f"{self.name}/{self.model}"
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.address).hostname or ""
+        address = _ip_address(host)
+        return host == "localhost" if address is None else address.is_loopback or address.is_unspecified
+
+    def without_key(self, text: str) -> str:
+        return text.replace(self.key, "[key]") if len(self.key) >= _MIN_SECRET_LENGTH else text
+
+
+def find_endpoint(name: str, provider: Provider, model: str, base_url: str | None) -> Endpoint:
+    if base_url is None:
+        address = _checked_address(provider.address, f"The address of {name}", "https://example.com/v1")
+        headers = {header: _header_value(variable) for header, variable in provider.header_variables.items()}
+    else:
+        address, headers = _checked_address(base_url, "--base-url", provider.address), {}
+    key = _header_value(provider.key_variable)
+    if provider.paid and provider.key_variable and not key:
+        keyless = "vllm/NAME for an OpenAI-style server" if base_url else "--model local"
+        raise UsageError(
+            f"{provider.key_variable} is not set. Set it to your {name} key, or go without: {keyless}."
+        )
+    return Endpoint(name, provider, model, address, key, {k: v for k, v in headers.items() if v})
+
+
+def read_variable(variable: str) -> str:
+    """Its value without what pasting adds: spaces, a line ending, a BOM, the quotes that cmd.exe keeps."""
+    return os.environ.get(variable, "").lstrip("\ufeff").strip().strip("\"'").strip() if variable else ""
+
+
+def _header_value(variable: str) -> str:
+    value = read_variable(variable)
+    if not _VISIBLE_ASCII.fullmatch(value):
+        raise UsageError(
+            f"{variable} holds a space, a line break or a character that is not ASCII. Copy its value again."
+        )
+    return value
+
+
+def _checked_address(address: str, what: str, example: str) -> str:
+    address = address.strip()
+    # These messages leave the address out, because it may hold a secret.
+    if "@" in address:
+        raise UsageError(f"{what} must hold no user name or password. Put a key in the provider's variable.")
+    if "?" in address or "#" in address:
+        raise UsageError(f"{what} must hold no query or fragment. Write it like {example}")
+    if not _is_web_address(address):
+        raise UsageError(f"{what} {one_line(address, 100)!r} is not an HTTP address. Write it like {example}")
+    return address
+
+
+def _is_web_address(address: str) -> bool:
+    try:
+        parts = urlsplit(address)
+        host, port = parts.hostname or "", parts.port
+    except ValueError:
+        return False
+    labels = host.removesuffix(".").split(".")
+    is_name = all(map(_HOST_LABEL.fullmatch, labels)) and not labels[-1].isdigit()
+    has_host = is_name or _ip_address(host) is not None
+    is_plain = _VISIBLE_ASCII.fullmatch(address) is not None
+    return parts.scheme in ("http", "https") and has_host and port != 0 and is_plain
+
+
+def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+# § What a call cost. An unknown price is None, never 0.
+
+_MILLION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Metered:
+    """What a reply says about its own size and cost."""
+
+    input_tokens: int | None
+    """Cached ones included."""
+    output_tokens: int | None
+    """Reasoning included."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    service_tier: str = ""
+    reported_usd: float | None = None
+
+
+def cost_usd(provider: Provider, models: Sequence[str], metered: Metered) -> float | None:
+    """The provider's own figure, else the user's price, else genai-prices' for the first model it knows."""
+    if not provider.paid:
+        return 0.0
+    if provider.reports_cost and metered.reported_usd is not None:
+        return metered.reported_usd
+    # No prompt is empty, so 0 input tokens means that the server did not count.
+    if not metered.input_tokens or metered.output_tokens is None:
+        return None
+    cache_read = min(metered.cache_read_tokens, metered.input_tokens)
+    usage = genai_prices.Usage(
+        input_tokens=metered.input_tokens,
+        output_tokens=metered.output_tokens,
+        cache_read_tokens=cache_read,
+        cache_write_tokens=min(metered.cache_write_tokens, metered.input_tokens - cache_read),
+    )
+    for model in models:
+        if model in provider.prices:
+            return _at_price(usage, provider.prices[model])
+    listed = (_listed(usage, provider.price_list, model, metered.service_tier) for model in models)
+    return next((cost for cost in listed if cost is not None), None)
+
+
+def load_price_list(provider: Provider) -> None:
+    """Loading takes most of a second, which must not count as the first call's latency."""
+    if provider.paid and provider.price_list:
+        genai_prices.data_snapshot.get_snapshot()
+
+
+def _at_price(usage: genai_prices.Usage, price: Price) -> float:
+    read, written = int(usage.cache_read_tokens), int(usage.cache_write_tokens)
+    return (
+        (int(usage.input_tokens) - read - written) * price.input
+        + read * (price.input if price.cache_read is None else price.cache_read)
+        + written * (price.input if price.cache_write is None else price.cache_write)
+        + int(usage.output_tokens) * price.output
+    ) / _MILLION
+
+
+def _listed(usage: genai_prices.Usage, price_list: str, model: str, service_tier: str) -> float | None:
+    if not price_list or not model:
+        return None
+    try:
+        calculated = genai_prices.calc_price(
+            usage,
+            model.removeprefix("models/"),  # as Gemini may write it
+            provider_id=price_list,
+            price_context={"service_tier": service_tier} if service_tier else None,
+        )
+    except (LookupError, ValueError):
+        return None
+    # The list also holds models with no price, which come out as 0.
+    return float(calculated.total_price) or None

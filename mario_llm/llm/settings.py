@@ -1,0 +1,71 @@
+"""The settings that every run which asks a model has, as stored in its manifest."""
+
+import ipaddress
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from mario_llm.core.errors import UsageError, bad_flag, first_problem
+from mario_llm.core.run import Run
+from mario_llm.core.text import any_case, one_line
+from mario_llm.llm.types import ModelOptions
+
+
+class CallSettings(BaseModel):
+    """Each field is named as its flag."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str
+    base_url: str | None = None
+    language: str = Field(default="English", min_length=1, max_length=100)
+    seed: int = 0
+    max_cost: float = Field(default=1, ge=0)
+    timeout: float = Field(default=120, gt=0, le=86_400)
+    effort: str | None = Field(default=None, pattern=r"^[a-z]{1,20}$")
+    temperature: float | None = Field(default=None, ge=0, le=10)
+    max_tokens: int | None = Field(default=None, ge=1)
+
+    _effort_in_any_case = field_validator("effort", mode="before")(any_case)
+
+    @field_validator("language", mode="before")
+    @classmethod
+    def _one_line(cls, value: Any) -> Any:
+        return one_line(value) if isinstance(value, str) else value
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise bad_flag(error, values) from None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        try:
+            return cls.model_validate(run.manifest.get("settings"))
+        except ValidationError as error:
+            raise run.damaged("run.json", f"settings.{first_problem(error)[0]}".rstrip(".")) from error
+
+    @property
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(self.base_url, self.timeout, self.effort, self.temperature, self.max_tokens)
+
+
+def needs_confirming(address: str | None) -> bool:
+    """A run may come from someone else, whose address must not get this user's key."""
+    if address is None:
+        return False
+    try:
+        host = urlsplit(address).hostname or ""
+        return not (host == "localhost" or ipaddress.ip_address(host).is_loopback)
+    except ValueError:
+        return True
+
+
+def refuse_unconfirmed_address(settings: CallSettings, path: Path) -> None:
+    if needs_confirming(settings.base_url):
+        address = one_line(str(settings.base_url), 200)
+        raise UsageError(f"{path} sends its calls to {address}. To confirm that, repeat it as --base-url.")

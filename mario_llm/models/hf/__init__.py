@@ -1,1 +1,0 @@
-"""`hf/ORG/NAME`: any transformers chat model. `names` and `files` load without torch."""

@@ -1,1 +1,0 @@
-"""The replay page of a town."""

@@ -1,0 +1,244 @@
+"""Render a town as an MP4 or a GIF, a tick at a time."""
+
+import bisect
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mario_llm.core.events import Listener, Working, ignore
+from mario_llm.core.run import Run
+from mario_llm.report.town.scene import MAP_WIDTH, Scene, daylight, disc
+from mario_llm.report.town.story import (
+    END_CARD_FRAMES,
+    FRAMES_A_SECOND,
+    MOST_NEWS,
+    Beat,
+    Cut,
+    Shot,
+    Story,
+    cut_town,
+    end_card,
+    extent,
+)
+from mario_llm.report.video.drawing import (
+    BAR_HEIGHT,
+    GOLD,
+    HEIGHT,
+    MUTED,
+    PALE,
+    SKY,
+    VIOLET,
+    WHITE,
+    WIDTH,
+    Canvas,
+    Colour,
+    Encoding,
+    Slot,
+    blank,
+    bold_to_fit,
+    draw_heading,
+    draw_labels,
+    progress_bar,
+    typeface,
+)
+from mario_llm.report.video.files import TASK, counting, writing
+from mario_llm.report.video.solo import Log, laid_over
+from mario_llm.town.archive import unfold, unfounded
+from mario_llm.town.clock import DAY, TICK, time_of_day
+from mario_llm.town.world import Line, Town
+
+# § The column beside the map: the model, the clock, who knows the news, who does what, and what was said.
+
+_LEFT = MAP_WIDTH + 18
+_WIDTH = WIDTH - _LEFT - 16
+_CLOCK_HEIGHT, _NEWS_HEIGHT, _HEADING_HEIGHT = 48, 38, 24
+_LEAST_LOG_HEIGHT = 150
+_ROSTER_SIZES = (14, 13, 12, 10)
+_FEW_RESIDENTS = 4
+
+
+class Panel:
+    def __init__(
+        self,
+        canvas: Canvas,
+        story: Story,
+        caption: str,
+        colours: Mapping[str, Colour],
+        short_names: Mapping[str, str],
+    ) -> None:
+        self._scenario, self._colours, self._short_names = story.outline.scenario, colours, short_names
+        self._end = story.outline.end
+        fixed = blank(_WIDTH, HEIGHT)
+        y = _draw_header(fixed, story, caption)
+        self._clock = Slot(canvas, _LEFT, y, _clock)
+        y += _CLOCK_HEIGHT + 4
+
+        news = story.report.news[:MOST_NEWS]
+        y = draw_heading(fixed, y, "WHO KNOWS") if news else y
+        self._learnt = [sorted(knower.minute for knower in spread.knowers) for spread in news]
+        self._counts = [
+            Slot(canvas, _LEFT, y + row * _NEWS_HEIGHT, partial(_count, spread.name, len(colours)))
+            for row, spread in enumerate(news)
+        ]
+        y += len(news) * _NEWS_HEIGHT + 4
+
+        self._roster: dict[str, Slot[[str]]] = {}
+        y = self._lay_out_roster(canvas, fixed, y)
+        self._log: Log | None = None
+        if HEIGHT - y >= _LEAST_LOG_HEIGHT and (story.outline.lines or story.outline.edits):
+            y = draw_heading(fixed, y, "WHAT WAS SAID")
+            self._log = Log(canvas, _LEFT, y, _WIDTH, HEIGHT - y)
+        self._beat: Beat | None = None
+        canvas.paste(_LEFT, 0, np.asarray(fixed))
+
+    def begin(self, town: Town) -> None:
+        for name, row in self._roster.items():
+            row.show(town.residents[name].activity)
+
+    def show(self, shot: Shot, frame: int, beat: Beat | None) -> None:
+        # Single minutes only when they last long enough to be seen.
+        self._show_time(shot.minute + (TICK * frame // shot.frames if shot.frames >= 4 * TICK else 0))
+        to_come = shot.beats[shot.beats.index(beat) + 1 :] if beat else ()
+        for number, (count, learnt) in enumerate(zip(self._counts, self._learnt, strict=True)):
+            count.show(bisect.bisect(learnt, shot.minute) - sum(number in later.teaches for later in to_come))
+        self._scroll(beat)
+
+    def show_end(self) -> None:
+        self._show_time(self._end)
+        self._scroll(None)
+
+    def _scroll(self, beat: Beat | None) -> None:
+        if self._log:
+            if self._beat is not None and beat is not self._beat:
+                self._add_to(self._log, self._beat)  # as its bubble goes
+            self._log.scroll()
+        self._beat = beat
+
+    def _show_time(self, minute: int) -> None:
+        day = f"day {minute // DAY + 1}"
+        self._clock.show(
+            time_of_day(minute), self._scenario.calendar.day(minute), day, bool(daylight(minute))
+        )
+
+    def _add_to(self, log: Log, beat: Beat) -> None:
+        what, short = beat.what, self._short_names
+        if isinstance(what, Line):
+            title, colour = (
+                f"{short[what.speaker]} → {short[what.listener]}",
+                _lighter(self._colours[what.speaker]),
+            )
+            text = what.text
+        else:
+            title, colour = "FROM OUTSIDE", VIOLET
+            text = (
+                f"{what.object}: {what.text}" if what.object else f"Whisper to {what.resident}: {what.text}"
+            )
+        log.add(title, colour, time_of_day(beat.minute), [(text, PALE, 14, 4)])
+
+    def _lay_out_roster(self, canvas: Canvas, fixed: Image.Image, y: int) -> int:
+        """Left out if the town is too large. Returns the y below it."""
+        names, room = self._short_names, HEIGHT - y - _HEADING_HEIGHT
+        lines = 2 if len(names) <= _FEW_RESIDENTS else 1
+        size = next((s for s in _ROSTER_SIZES if len(names) * lines * typeface(s).line_height <= room), None)
+        if size is None:
+            return y
+        y = draw_heading(fixed, y, "WHO DOES WHAT")
+        face = typeface(size, bold=True)
+        name_left = face.line_height + 2
+        widest = min(max(map(face.width, names.values())), _WIDTH / 3)
+        indent = 2 * round((name_left + widest) / 2) + 8
+        for name, short in names.items():
+            dot = disc("", self._colours[name], face.line_height // 2 - 2, self._colours[name])
+            fixed.paste(dot, (0, y + 2), dot)
+            face.draw(fixed, name_left, y, "".join(face.wrap(short, widest + 1, 1)), WHITE)
+            self._roster[name] = Slot(
+                canvas, _LEFT + indent, y, partial(_doing, _WIDTH - indent, size, lines)
+            )
+            y += lines * face.line_height + 4 * (lines > 1)
+        return y + 8
+
+
+def _draw_header(image: Image.Image, story: Story, caption: str) -> int:
+    report, small = story.report, typeface(14)
+    y = bold_to_fit(report.model, _WIDTH, 24, 16).draw_wrapped(image, 0, 10, report.model, WHITE, 2)
+    y = small.draw_wrapped(image, 0, y, f"{report.scenario} · {extent(story)}", PALE, 2)
+    y = draw_labels(image, y + 4, story.labels, 13)
+    return typeface(13).draw_wrapped(image, 0, y, caption, MUTED, 2)
+
+
+def _clock(time: str, date: str, day: str, is_light: bool) -> Image.Image:
+    image = blank(_WIDTH, _CLOCK_HEIGHT)
+    x = round(typeface(36, bold=True).draw(image, 0, 0, time, WHITE)) + 14
+    typeface(14).draw_wrapped(image, x, typeface(14).draw_wrapped(image, x, 5, date, PALE), day, MUTED)
+    x += round(typeface(14).width(day)) + 8
+    typeface(14).draw(image, x, 25, "☀" if is_light else "☾", GOLD if is_light else SKY)
+    return image
+
+
+def _count(news: str, residents: int, knowers: int) -> Image.Image:
+    image, face = blank(_WIDTH, _NEWS_HEIGHT), typeface(15, bold=True)
+    figure = f"{knowers} of {residents}"
+    left = _WIDTH - face.width(figure)
+    face.draw(image, left, 0, figure, WHITE)
+    typeface(15).draw(image, 0, 0, "".join(typeface(15).wrap(news, left - 10, 1)), WHITE)
+    image.paste(progress_bar(_WIDTH, 100 * knowers / residents), (0, _NEWS_HEIGHT - BAR_HEIGHT - 4))
+    return image
+
+
+def _doing(width: int, size: int, lines: int, activity: str) -> Image.Image:
+    face = typeface(size)
+    image = blank(width, lines * face.line_height)
+    face.draw_wrapped(image, 0, 0, activity, MUTED if activity == "sleeping" else PALE, lines)
+    return image
+
+
+def _lighter(colour: Colour) -> Colour:
+    """A resident's colour is made to lie under white text, and is too dark to be text here."""
+    red, green, blue = ((3 * part + 2 * 255) // 5 for part in colour)
+    return red, green, blue
+
+
+# § Render a town as an MP4 or a GIF, a tick at a time.
+
+_ENCODING = Encoding(frames_a_second=FRAMES_A_SECOND, rate_factor=28, most_kilobits_a_second=1450)
+# A GIF takes many times the bytes for each second in which a crowd moves.
+_GIF_SHARE, _CROWD = 0.4, 8
+
+
+def render_town(run: Run, out: Path, on_event: Listener = ignore) -> Path:
+    story = Story.of(run)
+    is_heavy = out.suffix.lower() == ".gif" and story.report.residents >= _CROWD
+    cut = cut_town(story, _GIF_SHARE if is_heavy else 1)
+    with writing(out, _ENCODING) as canvas:
+        for _ in zip(counting(cut.frames, on_event), _painting(canvas, run, story, cut), strict=True):
+            canvas.add_frame()
+    on_event(Working(TASK, cut.frames, cut.frames))
+    return out
+
+
+def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None]:
+    """Pauses whenever the canvas holds the next frame."""
+    town = unfounded(run)
+    scene = Scene(canvas, town)
+    panel = Panel(canvas, story, cut.caption, scene.colours, scene.short_names)
+    ticks = unfold(run, town)
+    scene.follow(next(ticks))
+    # A town that is still running may have more ticks by now.
+    for shot, tick in zip(cut.shots, ticks, strict=False):
+        scene.follow(tick)
+        if shot.frames:
+            panel.begin(town)
+        for frame in range(shot.frames):
+            beat = shot.beat_at(frame)
+            scene.show(shot, frame, beat)
+            panel.show(shot, frame, beat)
+            yield
+    scene.show(cut.shots[-1], cut.shots[-1].frames - 1, beat=None)
+    card = end_card(story, cut.caption)
+    canvas.paste(0, 0, laid_over(np.asarray(scene.stage.picture), card, (HEIGHT - card.height) // 2))
+    for _ in range(END_CARD_FRAMES):
+        panel.show_end()
+        yield

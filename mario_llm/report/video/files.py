@@ -1,0 +1,235 @@
+"""Open a video's file by its suffix, and report the progress of its frames."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+import cv2
+import numpy as np
+from av.container import OutputContainer
+from PIL import GifImagePlugin, Image
+
+from mario_llm.core.errors import UsageError
+from mario_llm.core.events import Listener, Working
+from mario_llm.core.files import replacing
+from mario_llm.report.video.drawing import HEIGHT, WIDTH, Canvas, Encoding, Pixels, blank, put, zoomed
+
+# § H.264 for a browser. The picture is kept in YUV, so that only what changes is converted.
+
+# BT.709 in limited range. OpenCV's own conversion is BT.601, which players don't expect of HD.
+_LUMA = np.array([0.2126, 0.7152, 0.0722])
+_RGB_TO_YUV = np.array(
+    [
+        [*_LUMA * 219 / 255, 16],
+        [*((0, 0, 1) - _LUMA) / (1 - _LUMA[2]) * 112 / 255, 128],
+        [*((1, 0, 0) - _LUMA) / (1 - _LUMA[0]) * 112 / 255, 128],
+    ]
+)
+_COLOUR_TAGS = {"colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709", "color_range": "tv"}
+# Tools made for camera footage cost time here, and only soften pixel art and text.
+_X264 = {
+    "preset": "superfast",
+    "x264-params": (
+        "bframes=0:weightp=0:scenecut=0:aq-mode=0:psy=0:no-deblock=1:"
+        "me=hex:partitions=p8x8,i4x4:chroma-qp-offset=-3"
+    ),
+}
+# Frame threads encode while this thread emulates and draws. Each holds frames, so they are few.
+_ENCODER_THREADS = 3
+_FRAMES_BETWEEN_KEYFRAMES = 240
+
+
+class Mp4Canvas:
+    def __init__(self, container: OutputContainer, encoding: Encoding) -> None:
+        kilobits = encoding.most_kilobits_a_second
+        options = _X264 | _COLOUR_TAGS | {"maxrate": f"{kilobits}k", "bufsize": f"{2 * kilobits}k"}
+        options |= {"crf": str(encoding.rate_factor), "g": str(_FRAMES_BETWEEN_KEYFRAMES)}
+        self._container = container
+        self._stream = container.add_stream("libx264", rate=encoding.frames_a_second, options=options)
+        codec = self._stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = WIDTH, HEIGHT, "yuv420p"
+        codec.thread_type, codec.thread_count = "FRAME", _ENCODER_THREADS
+        self._planes = np.zeros((HEIGHT * 3 // 2, WIDTH), np.uint8)
+        self._y = self._planes[:HEIGHT]
+        self._u, self._v = self._planes[HEIGHT:].reshape(2, HEIGHT // 2, WIDTH // 2)
+        self._frames = 0
+
+    def paste(self, x: int, y: int, rgb: Pixels, zoom: float = 1) -> None:
+        luma, blue, red = (np.asarray(p, np.uint8) for p in cv2.split(cv2.transform(rgb, _RGB_TO_YUV)))
+        put(self._y, x, y, zoomed(luma, zoom))
+        put(self._u, x // 2, y // 2, zoomed(blue, zoom / 2))
+        put(self._v, x // 2, y // 2, zoomed(red, zoom / 2))
+
+    def add_frame(self) -> None:
+        # No copy is needed: x264 takes its own before `encode` returns.
+        frame = av.VideoFrame.from_numpy_buffer(self._planes, format="yuv420p")
+        frame.pts = self._frames
+        self._frames += 1
+        self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> None:
+        self._container.mux(self._stream.encode(None))
+
+
+@contextmanager
+def open_mp4(path: Path, encoding: Encoding, stamp: str) -> Iterator[Mp4Canvas]:
+    # FFmpeg would take what precedes a colon in a relative path for a protocol.
+    with av.open(str(path.absolute()), "w", "mp4", container_options={"movflags": "+faststart"}) as container:
+        container.metadata["comment"] = stamp
+        canvas = Mp4Canvas(container, encoding)
+        yield canvas
+        canvas.finish()
+
+
+def read_stamp_and_rate(path: Path) -> tuple[str, int]:
+    """Empty and 0 if the file is missing or is no video in MP4. A file may also lack a stamp."""
+    try:
+        with path.open("rb") as file, av.open(file, "r", "mp4") as container:
+            rate = container.streams.video[0].average_rate
+            return container.metadata.get("comment", ""), round(float(rate or 0))
+    except (OSError, UnicodeError, IndexError, av.FFmpegError):
+        return "", 0
+
+
+# § One palette for a whole GIF, filled as colours turn up. Nothing is dithered, so nothing shimmers.
+
+TRANSPARENT = 0
+_SIZE = 256
+_COMMON_PIXELS = 100
+# Rare colours, the soft edges of letters, must leave room for those of a later area.
+_ROOM_FOR_RARE = 170
+_CLOSE_ENOUGH = 20
+
+
+class GrowingPalette:
+    def __init__(self) -> None:
+        self._colours = np.zeros((_SIZE, 3), np.int32)
+        self._used = TRANSPARENT + 1
+        self._index_of = np.zeros(1 << 24, np.uint8)
+
+    def indices(self, rgb: Pixels) -> Pixels:
+        """Never TRANSPARENT."""
+        keys = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
+        indices: Pixels = self._index_of.take(keys)
+        if not indices.all():
+            unseen = indices == TRANSPARENT
+            new_keys, counts = np.unique(keys[unseen], return_counts=True)
+            for place in np.argsort(-counts):
+                self._learn(int(new_keys[place]), common=counts[place] >= _COMMON_PIXELS)
+            indices[unseen] = self._index_of.take(keys[unseen])
+        return indices
+
+    def table(self) -> bytes:
+        return self._colours.astype(np.uint8).tobytes()
+
+    def _learn(self, key: int, common: bool) -> None:
+        colour = np.array(tuple(key.to_bytes(3, "little")))
+        distances = np.linalg.norm(self._colours[1 : self._used] - colour, axis=1)
+        distinct = distances.min(initial=np.inf) > _CLOSE_ENOUGH
+        if (common and self._used < _SIZE) or (distinct and self._used < _ROOM_FOR_RARE):
+            self._colours[self._used] = colour
+            self._index_of[key] = self._used
+            self._used += 1
+        else:
+            self._index_of[key] = 1 + distances.argmin()
+
+
+# § A looping GIF, written a frame at a time: Pillow's own writer would hold them all in memory.
+
+# GIF counts in hundredths of a second, and 3 frames are a whole number of them at 30, 50 or 60 a second.
+_FRAME_STRIDE = 3
+_HAS_256_COLOURS = 0xF7
+_LOOP_FOREVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\x00\x00\x00"
+_KEEP_UNDER_NEXT_FRAME = 1
+_TRAILER = b";"
+
+
+class GifCanvas:
+    def __init__(self, file: BinaryIO, encoding: Encoding) -> None:
+        self._file = file
+        self._zoom = encoding.gif_zoom
+        self._milliseconds = 1000 * _FRAME_STRIDE // encoding.frames_a_second
+        self._rgb = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+        self._palette = GrowingPalette()
+        self._shown = np.full(self._picture().shape[:2], TRANSPARENT, np.uint8)
+        self._frames = 0
+        self._write_header()
+
+    def paste(self, x: int, y: int, rgb: Pixels, zoom: float = 1) -> None:
+        put(self._rgb, x, y, zoomed(rgb, zoom))
+
+    def add_frame(self) -> None:
+        if self._frames % _FRAME_STRIDE == 0:
+            self._write_changes(self._palette.indices(self._picture()))
+        self._frames += 1
+
+    def finish(self) -> None:
+        self._file.write(_TRAILER)
+        self._file.seek(0)
+        self._write_header()  # only now is the palette whole
+
+    def _picture(self) -> Pixels:
+        return self._rgb if self._zoom == 1 else zoomed(self._rgb[:, : WIDTH - WIDTH % 3], self._zoom)
+
+    def _write_header(self) -> None:
+        height, width = self._shown.shape
+        screen = struct.pack("<HHBBB", width, height, _HAS_256_COLOURS, 0, 0)
+        self._file.write(b"GIF89a" + screen + self._palette.table() + _LOOP_FOREVER)
+
+    def _write_changes(self, indices: Pixels) -> None:
+        changes = np.where(indices == self._shown, np.uint8(TRANSPARENT), indices)
+        self._shown = indices
+        x, y, width, height = cv2.boundingRect(changes)
+        patch = Image.fromarray(changes[y : y + max(1, height), x : x + max(1, width)])
+        chunks = GifImagePlugin.getdata(
+            patch,
+            (x, y),
+            duration=self._milliseconds,
+            transparency=TRANSPARENT,
+            disposal=_KEEP_UNDER_NEXT_FRAME,
+        )
+        self._file.writelines(chunks)
+
+
+@contextmanager
+def open_gif(path: Path, encoding: Encoding) -> Iterator[GifCanvas]:
+    with path.open("wb") as file:
+        canvas = GifCanvas(file, encoding)
+        yield canvas
+        canvas.finish()
+
+
+# § Open a video's file by its suffix, and report the progress of its frames.
+
+TASK = "Rendering the video"
+_FRAMES_BETWEEN_EVENTS = 30
+
+
+def counting(frames: int, on_event: Listener) -> Iterator[int]:
+    for frame in range(frames):
+        if frame % _FRAMES_BETWEEN_EVENTS == 0:
+            on_event(Working(TASK, frame, frames))
+        yield frame
+
+
+@contextmanager
+def writing(out: Path, encoding: Encoding, stamp: str = "") -> Iterator[Canvas]:
+    suffix = out.suffix.lower()
+    if suffix not in (".mp4", ".gif"):
+        raise UsageError(f"Can't write a video as {out}. Give --out a name that ends in .mp4 or .gif.")
+    try:
+        if out.is_dir():
+            raise UsageError(f"{out} is a directory. Give --out the name of a file.")
+        if not out.parent.exists():
+            out.parent.mkdir(parents=True)
+        with replacing(out) as scratch:
+            scratch.touch()  # FFmpeg opens its file only when it has frames to write
+            opening = open_mp4(scratch, encoding, stamp) if suffix == ".mp4" else open_gif(scratch, encoding)
+            with opening as canvas:
+                canvas.paste(0, 0, np.asarray(blank(WIDTH, HEIGHT)))
+                yield canvas
+    except OSError as error:
+        raise UsageError(f"Can't write {out}: {error.strerror or error}. Choose another --out.") from error

@@ -1,1 +1,0 @@
-"""Private: the run directory."""

@@ -1,0 +1,1 @@
+"""Private: what a resident does, as in the diagram of Park et al."""

@@ -1,0 +1,268 @@
+"""A resident's means to think during one job of one tick: recall, ask and take note.
+
+A prompt is built only from the resident's own state and memories. What a mind notes is stored when the
+tick ends, so all jobs of a tick read the same memory, in whatever order they run.
+"""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.text import is_english, one_line
+from mario_llm.llm.caller import InvalidReply
+from mario_llm.llm.types import Message, Request, Schema, object_of, one_of, text_in
+from mario_llm.memory.records import MAX_TEXT_CHARACTERS, Record
+from mario_llm.memory.retrieval import retrieve
+from mario_llm.memory.store import MemoryStore
+from mario_llm.town import scenario as names
+from mario_llm.town.calls import Asker, CallName
+from mario_llm.town.clock import DAY, HOUR, on_tick, parse_time
+from mario_llm.town.scenario import Scenario
+from mario_llm.town.settings import TownSettings
+from mario_llm.town.world import Fallback, Kind, Memory, Resident
+
+# § The fields of a resident's replies, and how to read them.
+
+MAX_ACTIVITY_CHARACTERS = 100
+MAX_SPEECH_CHARACTERS = 500
+PLAIN_EMOJI = "🙂"
+YES_OR_NO = one_of(("yes", "no"))
+
+_WORD = "[A-Za-z0-9é'$:-]{1,18}"
+_ASKING = "What|What's|Who|How|Why|When|Where|Which|Will|Can|Do|Is|Are"
+_DOING, _WILL_DO = "I am busy ", "I will be "
+_OPENING = re.compile(rf"^(?:{_DOING}(?:with )?(?=[a-z]+ing\b)|I am |{_WILL_DO})")
+_MAX_EMOJI_CHARACTERS = 11
+# A very small model can't write emoji, but it can choose a word.
+_EMOJI = {
+    "working": "💼",
+    "eating": "🍽️",
+    "drinking": "☕",
+    "cooking": "🍳",
+    "cleaning": "🧹",
+    "washing": "🚿",
+    "reading": "📖",
+    "writing": "✍️",
+    "talking": "💬",
+    "shopping": "🛒",
+    "walking": "🚶",
+    "playing": "🎵",
+    "gardening": "🌱",
+    "repairing": "🔧",
+    "resting": "😌",
+}
+
+
+@dataclass(frozen=True)
+class Fields:
+    """With `brief`, patterns keep a small model to the point. Some providers refuse them."""
+
+    brief: bool
+    language: str
+
+    def activity(self, is_future: bool = False) -> Schema:
+        """Its first words bring a small model to a verb in -ing, and are dropped again."""
+        return self._text(f"{_WILL_DO if is_future else _DOING}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
+
+    def question(self) -> Schema:
+        return self._text(f"({_ASKING})(,? {_WORD}){{1,30}}\\?", 80)
+
+    def prose(self, most_sentences: int, opening: str = "") -> Schema:
+        """Given its first words, a small model goes on with them and doesn't copy its instructions."""
+        rest = f"(,? {_WORD}){{0,36}}[.!?]"
+        first = re.sub(r"[^\w ,']", ".", opening) + f" {_WORD}" if opening else _WORD
+        return self._text(f"{first}{rest}( {_WORD}{rest}){{0,{most_sentences - 1}}}", 80 * most_sentences)
+
+    def emoji(self) -> Schema:
+        return one_of(_EMOJI) if self.brief else {"type": "string"}
+
+    def _text(self, english: str, most_characters: int) -> Schema:
+        if not self.brief:
+            return {"type": "string"}
+        if is_english(self.language):
+            return {"type": "string", "pattern": f"^{english}$"}
+        return {"type": "string", "minLength": 2, "maxLength": most_characters}
+
+
+def read_text(reply: dict[str, Any], field: str, limit: int = MAX_SPEECH_CHARACTERS) -> str:
+    if text := text_in(reply, field, limit):
+        return text
+    raise InvalidReply(f'it has no text in "{field}"')
+
+
+def read_activity(reply: dict[str, Any], field: str) -> str:
+    return _OPENING.sub("", read_text(reply, field, MAX_ACTIVITY_CHARACTERS)).rstrip(".。")
+
+
+def read_choice(reply: dict[str, Any], field: str, choices: Collection[str]) -> str:
+    """Another spelling of a choice, or a part of only one, is taken for it."""
+    value = reply.get(field)
+    found = names.matches(one_line(value, 200), choices) if isinstance(value, str) else []
+    if len(found) != 1:
+        raise InvalidReply(f'"{field}" must be one of: {", ".join(choices)}')
+    return found[0]
+
+
+def read_yes(reply: dict[str, Any], field: str) -> bool:
+    value = reply.get(field)
+    return value if isinstance(value, bool) else read_choice(reply, field, ("yes", "no")) == "yes"
+
+
+def read_time(reply: dict[str, Any], field: str) -> int:
+    minute = parse_time(reply.get(field))
+    if minute is None:
+        raise InvalidReply(f'"{field}" must be a time such as "14:30"')
+    return on_tick(minute)
+
+
+def read_number(reply: dict[str, Any], field: str, least: int, most: int) -> int | None:
+    """A whole number, brought into the range."""
+    match = re.match(r"\s*(\d{1,6})", str(reply.get(field)))
+    return min(max(int(match[1]), least), most) if match else None
+
+
+def read_emoji(reply: dict[str, Any], field: str) -> str:
+    text = one_line(str(reply.get(field)), 100)
+    is_emoji = text and unicodedata.category(text[0]) == "So" and len(text) <= _MAX_EMOJI_CHARACTERS
+    return text if is_emoji and not any(map(str.isalnum, text)) else _EMOJI.get(text, PLAIN_EMOJI)
+
+
+# § A resident's means to think during one job of one tick: recall, ask and take note.
+# A prompt is built only from the resident's own state and memories. What a mind notes is stored when the
+# tick ends, so all jobs of a tick read the same memory, in whatever order they run.
+
+_MEMORY_CHARACTERS = {"full": 1_400, "brief": 520}
+_LONGEST_MEMORY = 400
+_CANDIDATES = 16
+_OFFERED_PLACES = 20
+_VOICE_LASTS = 2 * DAY
+# For an embedded model. Where one answer is right, chance only does harm.
+_TEMPERATURES = {"brief_rate": 0.0, "takeaway": 0.0, "appointment": 0.0, "interview": 0.3, "day": 0.4}
+_USUAL_TEMPERATURE = 0.7
+
+
+@dataclass(frozen=True)
+class Faculties:
+    """What all the minds of a town think with."""
+
+    scenario: Scenario
+    settings: TownSettings
+    store: MemoryStore
+    prompts: Prompts
+    asker: Asker
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.scenario.person)}
+
+
+class Mind:
+    def __init__(self, faculties: Faculties, name: str, me: Resident, now: int) -> None:
+        self.faculties = faculties
+        self.scenario = faculties.scenario
+        self.settings = faculties.settings
+        self.fields = Fields(self.settings.is_brief, self.settings.language)
+        self.name = name
+        self.person = self.scenario.person[name]
+        self.me = me
+        self.now = now
+        # Another job of this tick may rewrite the resident's own.
+        self.summary = me.summary
+        self.memories: list[Memory] = []
+        self.recalled: list[int] = []
+        self.ratings: dict[int, float] = {}
+        self.fallbacks: list[Fallback] = []
+
+    def recall(
+        self, *queries: str, most: int = 8, wanted: Callable[[Record], bool] = lambda _: True
+    ) -> list[str]:
+        """The best memories for the queries in turn, as many as fit the budget, oldest first."""
+        store, room = self.faculties.store, _MEMORY_CHARACTERS[self.settings.prompt_style]
+        rankings = [
+            retrieve(store, query, now=self.now / HOUR, limit=_CANDIDATES, owner=self.name)
+            for query in queries
+        ]
+        chosen: dict[int, str] = {}
+        for found in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*rankings))):
+            record = found.record
+            text = one_line(record.text, _LONGEST_MEMORY)
+            if record.kind != "identity" and not self.settings.is_brief:
+                text = f"({self.scenario.calendar.short(round(record.created * HOUR))}) {text}"
+            if record.id in chosen or record.text in self.summary or len(text) > room or not wanted(record):
+                continue
+            chosen[record.id] = text
+            room -= len(text)
+            if len(chosen) == most:
+                break
+        self.recalled += chosen
+        return [chosen[record_id] for record_id in sorted(chosen)]
+
+    def remember(self, kind: Kind, text: str, **details: Any) -> None:
+        self.memories.append(
+            Memory(owner=self.name, kind=kind, text=one_line(text, MAX_TEXT_CHARACTERS), **details)
+        )
+
+    def ask[T](
+        self,
+        purpose: str,
+        fields: dict[str, Schema],
+        read: Callable[[dict[str, Any]], T],
+        /,
+        **variables: Any,
+    ) -> T | None:
+        """Render the prompt `town/PURPOSE` and ask. None, counted as a fallback, if no reply is of use."""
+        request = self.request(purpose, fields, variables)
+        answer = self.faculties.asker.ask(self.call_name(purpose), request, read)
+        if answer.value is None:
+            self.fall_back(purpose, answer.problem)
+        return answer.value
+
+    def request(self, purpose: str, fields: dict[str, Schema], variables: dict[str, Any]) -> Request:
+        common = {
+            "name": self.name,
+            "now": self.scenario.calendar.moment(self.now),
+            "language": self.settings.language,
+            "brief": self.settings.is_brief,
+        }
+        question = self.faculties.prompts.render(f"town/{purpose}", **common, **variables)
+        messages = (Message("system", (self.identity(),)), Message("user", (question,)))
+        return Request(
+            messages, object_of(fields), temperature=_TEMPERATURES.get(purpose, _USUAL_TEMPERATURE)
+        )
+
+    def identity(self) -> str:
+        voices = [voice.text for voice in self.me.voices if self.now < voice.minute + _VOICE_LASTS]
+        return self.faculties.prompts.render(
+            "town/resident",
+            name=self.name,
+            summary=self.summary,
+            voices=voices,
+            language=self.settings.language,
+            brief=self.settings.is_brief,
+        )
+
+    def call_name(self, purpose: str) -> str:
+        return str(CallName(self.now, self.faculties.numbers[self.name], purpose))
+
+    def fall_back(self, purpose: str, problem: str) -> None:
+        self.fallbacks.append(Fallback(resident=self.name, call=purpose, problem=problem))
+
+    def places(self) -> list[str]:
+        """Those that a prompt offers."""
+        promised = (appointment.place for appointment in self.me.appointments)
+        return list(dict.fromkeys((*self.person.own_places, *promised, *self.me.places)))[:_OFFERED_PLACES]
+
+    def describe(self, place: str) -> str:
+        role = "your home" if place == self.person.home else "your work" if place == self.person.work else ""
+        hours = self.scenario.place[place].opening_hours
+        notes = ", ".join(filter(None, (role, hours and f"open {hours}")))
+        return f"{place} ({notes})" if notes else place
+
+    def can_reach(self, place: str) -> bool:
+        """Whether they would be let in if they set out now."""
+        return self.scenario.admits(self.name, place, self.now + self.scenario.walk(self.me.place, place))

@@ -1,0 +1,212 @@
+"""Conversation, turn by turn. Each speaker has only their own memories and what was said aloud."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mario_llm.llm.caller import InvalidReply
+from mario_llm.llm.types import one_of
+from mario_llm.memory.records import Record, normalised
+from mario_llm.town import scenario
+from mario_llm.town.archive import INNER_VOICE
+from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, time_of_day, times_in
+from mario_llm.town.resident import plan
+from mario_llm.town.resident.mind import (
+    YES_OR_NO,
+    Mind,
+    read_activity,
+    read_choice,
+    read_number,
+    read_text,
+    read_time,
+    read_yes,
+)
+from mario_llm.town.resident.perceive import unexpired
+from mario_llm.town.scenario import held_by, named_in
+from mario_llm.town.world import Line, Part, Talk
+
+_MOST_LINES = 7
+_LINES_A_TICK = 2
+_TASKS = ("tell", "ask", "answer", "tell", "part")
+_WORTH_TELLING = "News, events and plans worth telling"
+_TOLD = " told me: "
+
+
+def converse(talk: Talk, minds: Sequence[Mind]) -> Talk:
+    """One tick's share: the opening, or a line from each. `minds` are those of `talk.people`."""
+    for _ in range(_LINES_A_TICK if talk.lines else 1):
+        turn = len(talk.lines) % 2
+        talk = _speak(talk, minds[turn], minds[1 - turn])
+        if talk.is_over:
+            break
+    return talk
+
+
+def transcript(talk: Talk) -> list[dict[str, str]]:
+    return [{"speaker": line.speaker, "text": line.text} for line in talk.lines]
+
+
+def _heard(line: Line) -> str:
+    return f'{line.speaker}{_TOLD}"{line.text}"'
+
+
+def _speak(talk: Talk, speaker: Mind, listener: Mind) -> Talk:
+    said = (_guided_line if speaker.settings.is_brief else _free_line)(talk, speaker, listener.name)
+    # Once a speaker only repeats what was said, nothing is left to say.
+    if said is None or any(normalised(said[0]) == normalised(line.text) for line in talk.lines):
+        return talk.model_copy(update={"is_over": True})
+    text, is_over = said
+    line = Line(talk=talk.id, speaker=speaker.name, listener=listener.name, place=speaker.me.place, text=text)
+    listener.remember("heard", _heard(line), source=speaker.name, talk=talk.id)
+    listener.me.learn_of(*held_by(text, speaker.me.places))
+    return talk.model_copy(update={"lines": (*talk.lines, line), "is_over": is_over})
+
+
+def _free_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None:
+    """The text, and whether it is the last."""
+    number = len(talk.lines) + 1
+    may_end = 1 < number < _MOST_LINES
+
+    def read(reply: dict[str, Any]) -> tuple[str, bool]:
+        return read_text(reply, "say"), number == _MOST_LINES or (may_end and read_yes(reply, "goodbye"))
+
+    return mind.ask(
+        "say",
+        {"say": mind.fields.prose(3)} | ({"goodbye": YES_OR_NO} if may_end else {}),
+        read,
+        listener=listener,
+        place=mind.me.place,
+        activity=mind.me.using.activity if mind.me.using else "",
+        memories=mind.recall(_WORTH_TELLING, _heard(talk.lines[-1]) if talk.lines else listener),
+        lines=transcript(talk),
+        may_end=may_end,
+        is_last=number == _MOST_LINES,
+    )
+
+
+def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None:
+    """Left to itself, a small model echoes its partner. So each turn has a task, and sees one line."""
+    task = _TASKS[len(talk.lines)]
+
+    def is_news_to_them(record: Record) -> bool:
+        """Only what came first hand, since the model's own summaries drift."""
+        source = record.data.get("source")
+        if record.kind == "heard":
+            return source != listener and not record.text.endswith(('?"', '？"'))
+        if record.kind == "voice":
+            return named_in(list(mind.scenario.person))(record.text) <= {mind.name, listener}
+        return record.kind == "identity" or (record.kind == "observation" and source is None)
+
+    memories = []
+    if task == "tell":
+        memories = mind.recall(_WORTH_TELLING, most=1, wanted=is_news_to_them)
+    elif task == "answer":
+        memories = mind.recall(talk.lines[0].text, most=2, wanted=is_news_to_them)
+    memories = [text.removeprefix(INNER_VOICE) for text in memories]
+    topic = {"topic": one_of(memories)} if task == "tell" and memories else {}
+    # Without these first words, it passes a neighbour's news off as its own.
+    source = memories[0].partition(_TOLD)[0] if topic else ""
+    opening = f"{source} told me that" if source in mind.scenario.person else ""
+    return mind.ask(
+        "brief_say",
+        topic | {"say": mind.fields.question() if task == "ask" else mind.fields.prose(2, opening)},
+        lambda reply: (read_text(reply, "say").removeprefix(f"{mind.name}: "), task == _TASKS[-1]),
+        listener=listener,
+        task=task,
+        heard=talk.lines[-1].text if talk.lines else "",
+        memories=memories,
+    )
+
+
+# § After a conversation: what a resident keeps of it, and any meeting that they agreed to.
+
+_REST_AFTER_TALK = 20
+_TALK_AGAIN_AFTER = 3 * HOUR
+_DAYS_AHEAD = 7
+_LENGTHS = (30, 60, 120, 180)
+_MOST_APPOINTMENTS = 10
+
+
+def take_away(mind: Mind, talk: Talk) -> None:
+    me, (partner,) = mind.me, set(talk.people) - {mind.name}
+    me.rests_until = mind.now + _REST_AFTER_TALK
+    me.passed = unexpired(me.passed, mind.now) | {partner: mind.now + _TALK_AGAIN_AFTER}
+    if not mind.settings.remembers:
+        return
+    if mind.settings.is_brief:
+        # A small model mixes up who said what, so it is shown its partner's lines alone.
+        talk = talk.model_copy(update={"lines": tuple(it for it in talk.lines if it.speaker == partner)})
+        if not talk.lines:
+            return
+    may_agree = mind.settings.plans and bool(_times(mind, talk))
+
+    def read(reply: dict[str, Any]) -> tuple[str, bool]:
+        return read_text(reply, "takeaway"), may_agree and read_yes(reply, "agreed")
+
+    kept = mind.ask(
+        "takeaway",
+        {"takeaway": mind.fields.prose(1, f"{partner} told me")}
+        | ({"agreed": YES_OR_NO} if may_agree else {}),
+        read,
+        partner=partner,
+        lines=transcript(talk),
+        may_agree=may_agree,
+    )
+    if kept is not None:
+        heard = tuple(record.id for record in mind.faculties.store.records(owner=mind.name, topic=talk.id))
+        mind.remember("conversation", kept[0], evidence=heard, source=partner, talk=talk.id)
+        if kept[1]:
+            _make_appointment(mind, talk, partner, heard)
+
+
+def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ...]) -> None:
+    me, now, calendar, places = mind.me, mind.now, mind.scenario.calendar, _places(mind, talk)
+    midnights = range(now - now % DAY, now - now % DAY + _DAYS_AHEAD * DAY, DAY)
+    nicknames = dict(zip(midnights, ("today, ", "tomorrow, "), strict=False))
+    days = {nicknames.get(midnight, "") + calendar.day(midnight): midnight for midnight in midnights}
+
+    def read(reply: dict[str, Any]) -> Part:
+        start = days[read_choice(reply, "day", days)] + read_time(reply, "time")
+        end = start + on_tick(read_number(reply, "minutes", _LENGTHS[0], _LENGTHS[-1]) or HOUR)
+        if end <= now:
+            raise InvalidReply(f"that time is over, since it is now {calendar.moment(now)}")
+        place = read_choice(reply, "place", places)
+        return Part(start=max(start, now), end=end, activity=read_activity(reply, "activity"), place=place)
+
+    appointment = mind.ask(
+        "appointment",
+        {
+            "activity": mind.fields.activity(is_future=True),
+            "place": one_of(places),
+            "day": one_of(days),
+            "time": one_of(_times(mind, talk)),
+            "minutes": one_of(_LENGTHS),
+        },
+        read,
+        partner=partner,
+        lines=transcript(talk),
+        places=places,
+        days=list(days),
+    )
+    if appointment is None:
+        return
+    # The newer promise wins where two clash.
+    others = [a for a in me.appointments if a.end <= appointment.start or appointment.end <= a.start]
+    me.appointments = tuple(sorted([*others[: _MOST_APPOINTMENTS - 1], appointment], key=lambda a: a.start))
+    plan.keep(mind, appointment)
+    when = f"{calendar.moment(appointment.start)}, at {appointment.place}"
+    text = f"I agreed with {partner} on this: {appointment.activity}, {when}."
+    mind.remember("plan", text, evidence=heard, source=partner, talk=talk.id)
+
+
+def _times(mind: Mind, talk: Talk) -> list[str]:
+    """A small model agrees to anything and picks at random, so it is offered only what was named aloud."""
+    if mind.settings.is_brief:
+        return [spoken_time(minute) for line in talk.lines for minute in times_in(line.text)]
+    return [time_of_day(minute) for minute in range(0, DAY, 30)]
+
+
+def _places(mind: Mind, talk: Talk) -> list[str]:
+    if mind.settings.is_brief:
+        named = (place for line in talk.lines for place in scenario.held_by(line.text, mind.places()))
+        return list(dict.fromkeys(named)) or [mind.me.place]
+    return mind.places()

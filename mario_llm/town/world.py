@@ -1,0 +1,194 @@
+"""The town's state, and how bodies move and act in it. No model is asked here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from mario_llm.town.scenario import Edit, Frozen, Scenario
+
+type Kind = Literal[
+    "identity", "observation", "action", "heard", "conversation", "plan", "reflection", "voice"
+]
+
+
+class Span(Frozen):
+    start: int
+    end: int
+    activity: str
+
+
+class Part(Span):
+    """A part of the day, an hour of such a part, or an appointment."""
+
+    place: str
+
+
+class Step(Span):
+    emoji: str
+    room: str
+    object: str | None = None
+    during: str = ""
+    """The object's state while it is used."""
+    after: str = ""
+    """The state that it is left in, if that is a new one."""
+
+
+def current[T: Span](spans: Iterable[T], now: int) -> T | None:
+    return next((span for span in spans if span.start <= now < span.end), None)
+
+
+def before[T: Span](spans: Iterable[T], minute: int) -> tuple[T, ...]:
+    return tuple(s.model_copy(update={"end": min(s.end, minute)}) for s in spans if s.start < minute)
+
+
+def after[T: Span](spans: Iterable[T], minute: int) -> tuple[T, ...]:
+    return tuple(s.model_copy(update={"start": max(s.start, minute)}) for s in spans if s.end > minute)
+
+
+class Walk(Frozen):
+    origin: str
+    start: int
+    end: int
+
+
+class Resident(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    place: str
+    """While they walk, the destination."""
+    room: str | None
+    """None while they walk."""
+    walk: Walk | None = None
+    activity: str = ""
+    emoji: str = ""
+    using: Step | None = None
+    asleep_until: int | None = None
+
+    summary: str
+    summary_is_due: bool = False
+    day: tuple[Part, ...] = ()
+    hours: tuple[Part, ...] = ()
+    steps: tuple[Step, ...] = ()
+    bedtime: int
+    wakes: int
+    appointments: tuple[Part, ...] = ()
+    voices: tuple[Edit, ...] = ()
+    """The latest whispers."""
+
+    places: tuple[str, ...]
+    """Those that they know of, the last visited or heard of first."""
+    rooms: dict[str, tuple[str, ...]]
+    """By place, the rooms that they have been in."""
+    seen: dict[str, str] = {}
+    """By address, the state in which they last saw an object, unless that is its first one."""
+    noticed: dict[str, int] = {}
+    """By name, until when they take no new note of someone."""
+    passed: dict[str, int] = {}
+    """By name, until when they don't think of talking to someone."""
+    rests_until: int = 0
+    """They neither seek a conversation nor are drawn into one before this."""
+    looks_up_at: int = 0
+    """Until then they are too taken up with their own doings to seek a conversation."""
+    unrated: tuple[int, ...] = ()
+    rate_by: int = 0
+    gathered: float = 0.0
+    """The importance of the memories since their last reflection."""
+
+    def learn_of(self, *places: str) -> None:
+        self.places = tuple(dict.fromkeys((*places, *self.places)))
+
+    def enter(self, room: str) -> None:
+        self.room = room
+        if room not in (known := self.rooms.get(self.place, ())):
+            self.rooms = self.rooms | {self.place: (*known, room)}
+
+    def cut_plans(self, minute: int) -> None:
+        """Drop the finer plans from this minute on, to be made anew in time."""
+        self.hours, self.steps = before(self.hours, minute), before(self.steps, minute)
+
+
+class Thing(Frozen):
+    state: str
+    user: str | None = None
+    use: str = ""
+    """Stands in for the state while `user` is at it."""
+
+
+class Line(Frozen):
+    talk: str
+    speaker: str
+    listener: str
+    place: str
+    text: str
+
+
+class Talk(Frozen):
+    id: str
+    people: tuple[str, str]
+    """The one who began it comes first."""
+    lines: tuple[Line, ...] = ()
+    is_over: bool = False
+
+
+class Memory(Frozen):
+    """One that is added. An id that comes again marks a repeat, counted on the same record."""
+
+    id: int = 0
+    owner: str
+    kind: Kind
+    text: str
+    importance: float | None = None
+    """None until the model has rated it."""
+    evidence: tuple[int, ...] = ()
+    source: str | None = None
+    """The resident whom it was heard from or seen on."""
+    talk: str | None = None
+
+
+class Fallback(Frozen):
+    resident: str
+    call: str
+    problem: str
+
+
+class Tick(BaseModel):
+    """What happened from `minute` until the next tick."""
+
+    minute: int
+    residents: dict[str, dict[str, Any]] = {}
+    """The fields of each `Resident` that changed."""
+    things: dict[str, Thing] = {}
+    talks: tuple[Talk, ...] = ()
+    """All that are open."""
+    edits: list[Edit] = []
+    lines: list[Line] = []
+    memories: list[Memory] = []
+    ratings: dict[int, float] = {}
+    recalled: list[int] = []
+    fallbacks: list[Fallback] = []
+
+
+@dataclass
+class Town:
+    """The state after the last tick."""
+
+    scenario: Scenario
+    now: int
+    """The minute of the next tick."""
+    residents: dict[str, Resident] = field(default_factory=dict)
+    things: dict[str, Thing] = field(default_factory=dict)
+    """Only the objects that were ever used or changed."""
+    talks: tuple[Talk, ...] = ()
+
+    def thing(self, address: str) -> Thing:
+        return self.things.get(address) or Thing(state=self.scenario.first_states[address])
+
+    def apply(self, tick: Tick) -> None:
+        """Residents are replaced and never changed, so that a reader can keep an earlier one."""
+        for name, changes in tick.residents.items():
+            known = vars(self.residents[name]) if name in self.residents else {}
+            self.residents[name] = Resident.model_validate(known | changes)
+        self.things.update(tick.things)
+        self.talks = tick.talks
