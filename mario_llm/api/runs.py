@@ -109,7 +109,7 @@ def video(
 
     `deaths` shows every step with its deaths and lessons, or only the best unbroken path.
     """
-    opened = [Run(as_path(run)) for run in runs] or [Run.latest()]
+    opened = [Run(as_path(run)) for run in runs] or [open_run(None)]
     target = optional_path(out)
     if town := next((run for run in opened if run.manifest.get("kind") == TOWN), None):
         if len(opened) > 1:

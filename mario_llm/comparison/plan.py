@@ -24,7 +24,7 @@ from mario_llm.comparison.grid import (
     is_remote,
     read_episode,
 )
-from mario_llm.comparison.settings import SHARED_KEYS, ArmWish, Wishes
+from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, ArmWish, Wishes
 from mario_llm.core.errors import UsageError, did_you_mean
 from mario_llm.core.events import Listener, Notice
 from mario_llm.core.prompts import Prompts
@@ -36,18 +36,26 @@ from mario_llm.game.players.model import pick_examples
 from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.settings import NO_MODEL_PREFIXES, OWN_PREFIX, PlaySettings
 from mario_llm.llm.remote.providers import find_endpoint, load_providers
-from mario_llm.llm.settings import needs_confirming, refuse_unconfirmed_address
+from mario_llm.llm.settings import CallSettings, needs_confirming, refuse_unconfirmed_address
 from mario_llm.llm.specs import open_model, runs_here
 from mario_llm.memory.store import MemoryStore
 
-# § Name the arms, and add the controls and baselines that they need.
-
 _MAX_NAME_CHARACTERS = 120
 _ROLES: dict[str, Role] = {"blind": "baseline", "own": "own"}
+_DEFAULT_CHAIN_ATTEMPTS = 5
+
+# The settings of an arm, sorted by what they do. One that is named nowhere here is a rule if it belongs to
+# `PlaySettings` and is for models only if it belongs to `CallSettings`. Either way it is a trait.
+_CALLS = [name for name in SHARED_KEYS if name in CallSettings.model_fields]
+_RULES = [name for name in SHARED_KEYS if name not in (*_CALLS, *FILE_KEYS, "prompt_style", "scale", "scene")]
+"""These hold for any player, so the baselines play by them too."""
+_WORDED_APART = (*FILE_KEYS, "protocol", "until_clear", "attempts", "scene", "base_url", "timeout")
+_TRAITS = [name for name in sorted(SHARED_KEYS, key=_CALLS.__contains__) if name not in _WORDED_APART]
+"""These tell arms apart, by their name and value."""
 
 
 @dataclass(frozen=True)
-class Entrant:
+class _Entrant:
     """An arm that has no place in a comparison yet."""
 
     settings: PlaySettings
@@ -56,7 +64,7 @@ class Entrant:
     name: str | None = None
 
 
-def rule_traits(settings: PlaySettings) -> dict[str, str]:
+def _rule_traits(settings: PlaySettings) -> dict[str, str]:
     words = {
         "protocol": "classic" if settings.protocol == "classic" else "",
         "until_clear": "with rewinds" if settings.until_clear else "",
@@ -67,7 +75,7 @@ def rule_traits(settings: PlaySettings) -> dict[str, str]:
     return {trait: word for trait, word in words.items() if word}
 
 
-class Lineup:
+class _Lineup:
     """Arms that are already there keep their names and folders."""
 
     def __init__(self, grid: Grid, arms: Sequence[Arm] = ()) -> None:
@@ -75,7 +83,7 @@ class Lineup:
         self.new_inputs: dict[str, Inputs] = {}
         self._grid = grid
 
-    def enter(self, entrants: Sequence[Entrant]) -> None:
+    def enter(self, entrants: Sequence[_Entrant]) -> None:
         given = [one_line(entrant.name).casefold() for entrant in entrants if entrant.name is not None]
         for name in given:
             if not 0 < len(name) <= _MAX_NAME_CHARACTERS or given.count(name) > 1:
@@ -84,7 +92,7 @@ class Lineup:
                     f"{_MAX_NAME_CHARACTERS} characters."
                 )
         baselines = self._missing_baselines(entrants)
-        everyone: list[Arm | Entrant] = [*self.arms, *entrants, *baselines]
+        everyone: list[Arm | _Entrant] = [*self.arms, *entrants, *baselines]
         for entrant in entrants:
             role = _ROLES.get(entrant.settings.model.partition("/")[0], "model")
             arm = self._add(entrant, entrant.name or _name(entrant, everyone), role, chosen=True)
@@ -98,7 +106,7 @@ class Lineup:
                 f"With controls and baselines that makes {len(self.arms)} arms, and the limit is {MAX_ARMS}."
             )
 
-    def _controls(self, entrant: Entrant, everyone: Sequence[Arm | Entrant]) -> dict[str, Entrant]:
+    def _controls(self, entrant: _Entrant, everyone: Sequence[Arm | _Entrant]) -> dict[str, _Entrant]:
         settings, controls = entrant.settings, {}
         if self._grid.blank_control and settings.sees:
             controls["blank picture"] = replace(entrant, settings=settings.model_copy(update={"blank": True}))
@@ -106,32 +114,32 @@ class Lineup:
             forgetful = settings.model_copy(update={"memory": None})
             traits = {trait: word for trait, word in entrant.traits.items() if trait != "memory"}
             if not any((other.settings, other.traits) == (forgetful, traits) for other in everyone):
-                controls["no memory"] = Entrant(forgetful, replace(entrant.inputs, memory=None), traits)
+                controls["no memory"] = _Entrant(forgetful, replace(entrant.inputs, memory=None), traits)
         return controls
 
-    def _missing_baselines(self, entrants: Sequence[Entrant]) -> list[Entrant]:
+    def _missing_baselines(self, entrants: Sequence[_Entrant]) -> list[_Entrant]:
         """The blind play by each arm's rules, lessons included, since those help them too."""
-        present: list[Arm | Entrant] = [*(arm for arm in self.arms if arm.role == "baseline"), *entrants]
+        present: list[Arm | _Entrant] = [*(arm for arm in self.arms if arm.role == "baseline"), *entrants]
         known = {_rules(player.settings, player.settings.model) for player in present}
         missing = []
-        for settings, spec in itertools.product((entrant.settings for entrant in entrants), BLIND_SPECS):
+        for entrant, spec in itertools.product(entrants, BLIND_SPECS):
+            settings = entrant.settings
             if _rules(settings, spec) not in known:
                 known.add(_rules(settings, spec))
                 blind = PlaySettings(
                     stage=settings.stage,
                     model=spec,
-                    protocol=settings.protocol,
-                    attempts=settings.attempts,
-                    until_clear=settings.until_clear,
                     max_decisions=UNTIL_CLEAR_DECISIONS if settings.until_clear else None,
                     memory=MEMORY_FILE if settings.memory and not settings.until_clear else None,
                     sticky=STICKY,
+                    **{name: getattr(settings, name) for name in _RULES},
                 )
-                missing.append(Entrant(blind, Inputs(), rule_traits(blind)))
+                traits = {name: word for name, word in entrant.traits.items() if name in _RULES}
+                missing.append(_Entrant(blind, Inputs(), traits | _rule_traits(blind)))
         return missing
 
     def _add(
-        self, entrant: Entrant, name: str, role: Role, chosen: bool = False, control_of: str | None = None
+        self, entrant: _Entrant, name: str, role: Role, chosen: bool = False, control_of: str | None = None
     ) -> Arm:
         name, taken = one_line(name), {arm.name for arm in self.arms}
         names = (name if number == 1 else f"{name} #{number}" for number in itertools.count(1))
@@ -153,23 +161,15 @@ class Lineup:
 
 
 def _rules(settings: PlaySettings, spec: str) -> tuple[object, ...]:
-    return spec, settings.protocol, settings.attempts, settings.until_clear, settings.learns
+    return spec, settings.learns, *(getattr(settings, name) for name in _RULES)
 
 
-def _name(entrant: Entrant, everyone: Sequence[Arm | Entrant]) -> str:
+def _name(entrant: _Entrant, everyone: Sequence[Arm | _Entrant]) -> str:
     """The model, with what sets this arm apart from the model's other arms."""
     model = entrant.settings.player_name
     kin = [other.traits for other in everyone if other.settings.player_name == model]
     apart = [word for trait, word in entrant.traits.items() if any(k.get(trait) != word for k in kin)]
     return f"{model} ({', '.join(apart)})" if apart else model
-
-
-# § Check all of a comparison's inputs and gather them, before any file is written or any call is made.
-
-DEFAULT_CHAIN_ATTEMPTS = 5
-_RULES = ("model", "name", "protocol", "attempts", "until_clear")
-_NAMED_FILES = ("prompts", "examples", "memory")
-_TRAITS = ("prompt_style", "scale", "language", "effort", "temperature", "max_tokens")
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class Draft:
 
 
 def draft_comparison(wishes: Wishes, on_event: Listener) -> Draft:
-    grid = checked_grid(**wishes.grid)
+    grid = _checked_grid(**wishes.grid)
     if len(wishes.arms) > MAX_ARMS:
         raise UsageError(f"That makes {len(wishes.arms):,} arms, and the limit is {MAX_ARMS}.")
     arms = wishes.arms or (ArmWish({"model": "local"}),)
@@ -204,27 +204,25 @@ def draft_comparison(wishes: Wishes, on_event: Listener) -> Draft:
     shared = dict(wishes.shared)
     if "base_url" in shared:
         sharing = [spec for spec, wish in zip(specs, arms, strict=True) if "base_url" not in wish.options]
-        shared["base_url_provider"] = only_provider(sharing)
-    entrants: list[Entrant] = []
+        shared["base_url_provider"] = _only_provider(sharing)
+    entrants: list[_Entrant] = []
     for spec, wish in zip(specs, arms, strict=True):
         with _in(wish.place):
-            entrant = make_entrant(shared_for(spec, shared) | wish.options, grid, on_event)
+            entrant = _make_entrant(_shared_for(spec, shared) | wish.options, grid, on_event)
         if any(replace(other, name=entrant.name) == entrant for other in entrants):
             on_event(Notice(f"{entrant.settings.player_name} is given twice alike, and plays as two arms."))
         entrants.append(entrant)
-    lineup = Lineup(grid)
+    lineup = _Lineup(grid)
     lineup.enter(entrants)
     # The copies stand in for these files from now on, and a published run names no folder of its maker's.
-    stored = shared | {
-        name: Path(shared[name]).name for name in _NAMED_FILES if isinstance(shared.get(name), str)
-    }
+    stored = shared | {name: path.name for name, path in _files(shared).items()}
     return Draft(
         Comparison(settings=grid, arms=tuple(lineup.arms), shared=stored),
         lineup.new_inputs | {SHARED_FOLDER: _shared_inputs(shared)},
     )
 
 
-def checked_grid(**values: Any) -> Grid:
+def _checked_grid(**values: Any) -> Grid:
     grid, providers = Grid.checked(**values), load_providers()
     limits = {name.strip().lower(): limit for name, limit in grid.limits.items()}
     for name in sorted(limits.keys() - providers.keys()):
@@ -233,7 +231,7 @@ def checked_grid(**values: Any) -> Grid:
     return grid.model_copy(update={"limits": limits})
 
 
-def only_provider(specs: Sequence[str]) -> str:
+def _only_provider(specs: Sequence[str]) -> str:
     """The one provider whose address a --base-url replaces."""
     providers = list(dict.fromkeys(spec.partition("/")[0] for spec in specs if is_remote(spec)))
     if len(providers) > 1:
@@ -246,28 +244,28 @@ def only_provider(specs: Sequence[str]) -> str:
     return providers[0]
 
 
-def shared_for(spec: str, shared: dict[str, Any]) -> dict[str, Any]:
+def _shared_for(spec: str, shared: dict[str, Any]) -> dict[str, Any]:
     others = {"base_url_provider"} | (
         set() if spec.startswith(f"{shared.get('base_url_provider')}/") else {"base_url"}
     )
     return {name: value for name, value in shared.items() if name not in others}
 
 
-def make_entrant(
+def _make_entrant(
     options: dict[str, Any], grid: Grid, on_event: Listener, stored: Inputs | None = None
-) -> Entrant:
+) -> _Entrant:
     """With `stored`, the files that the options name are taken from there."""
     spec = canonical_player(options["model"])
     if spec.startswith(NO_MODEL_PREFIXES):
-        kept = (*_RULES, "base_url", *(() if spec.startswith("moves/") else ("memory",)))
+        kept = (*_RULES, "model", "name", "base_url", *(() if spec.startswith("moves/") else ("memory",)))
         kept += ("scene",) if spec.startswith(OWN_PREFIX) else ()
         options = {name: value for name, value in options.items() if name in kept}
-    given = {name: value for name, value in options.items() if name not in ("name", *_NAMED_FILES)}
+    given = {name: value for name, value in options.items() if name not in ("name", *FILE_KEYS)}
     if options.get("memory"):
         given |= {"memory": MEMORY_FILE} | (
-            {} if given.get("until_clear") else {"attempts": given.get("attempts", DEFAULT_CHAIN_ATTEMPTS)}
+            {} if given.get("until_clear") else {"attempts": given.get("attempts", _DEFAULT_CHAIN_ATTEMPTS)}
         )
-    files = {name: Path(options[name]) for name in _NAMED_FILES if isinstance(options.get(name), str)}
+    files = _files(options)
     to_read = files if stored is None else {}
     plan = make_plan(
         to_read.get("prompts"),
@@ -285,14 +283,18 @@ def make_entrant(
         prompts = {name: stored.prompts.get(name, source) for name, source in plan.prompts.items()}
         examples = stored.examples if settings.uses_model else []
         inputs = Inputs(prompts, examples, plan.moves, stored.memory if settings.memory else None)
-    traits = rule_traits(settings) | {name: f"{name} {path.name}" for name, path in files.items()}
+    traits = _rule_traits(settings) | {name: f"{name} {path.name}" for name, path in files.items()}
     for name in _TRAITS:
         if name in options:
             value = getattr(settings, name)
             traits[name] = f"{name.replace('_', ' ')} {f'{value:g}' if isinstance(value, float) else value}"
     if settings.base_url:
         traits["base_url"] = f"at {urlsplit(settings.base_url.strip()).netloc}"
-    return Entrant(settings, inputs, traits, options.get("name"))
+    return _Entrant(settings, inputs, traits, options.get("name"))
+
+
+def _files(options: dict[str, Any]) -> dict[str, Path]:
+    return {name: Path(options[name]) for name in FILE_KEYS if isinstance(options.get(name), str)}
 
 
 def _check_address(settings: PlaySettings, on_event: Listener) -> None:
@@ -317,7 +319,7 @@ def _first_memory(path: Path | None, on_event: Listener) -> Path | None:
 
 
 def _shared_inputs(shared: dict[str, Any]) -> Inputs:
-    files = {name: Path(shared[name]) for name in _NAMED_FILES if isinstance(shared.get(name), str)}
+    files = _files(shared)
     look = PlaySettings.checked(
         stage="1-1", model="", **{k: shared[k] for k in ("protocol", "scale") if k in shared}
     )
@@ -339,9 +341,6 @@ def _in(place: str) -> Iterator[None]:
         raise UsageError(f"In {place}: {error}") from error
 
 
-# § What `resume` may change in a comparison: its limits, its addresses, more episodes and more models.
-
-
 def draft_extension(
     run: Run,
     grid_changes: dict[str, Any],
@@ -352,7 +351,7 @@ def draft_extension(
 ) -> Draft:
     """An address that the comparison has confirms it. Another is the added models', or else replaces it."""
     stored = Comparison.of(run)
-    grid = checked_grid(**stored.settings.model_dump() | grid_changes)
+    grid = _checked_grid(**stored.settings.model_dump() | grid_changes)
     _refuse_less(run, stored, grid.episodes, grid_changes.get("max_decisions"))
     specs = [canonical_player(spec) for spec in dict.fromkeys(models)]
     shared = {key: stored.shared[key] for key in (*SHARED_KEYS, "base_url_provider") if key in stored.shared}
@@ -362,7 +361,7 @@ def draft_extension(
         shared=shared | arm_changes,
         scoring=stored.scoring,
     )
-    waiting = [arm for arm in unfinished_arms(run, comparison) if arm.is_remote]
+    waiting = [arm for arm in _unfinished_arms(run, comparison) if arm.is_remote]
     needed = {arm.settings.base_url for arm in waiting}
     strange = list(dict.fromkeys(address for address in addresses if address not in needed))
     if len(strange) > 1 and not set(strange) <= {arm.settings.base_url for arm in stored.arms}:
@@ -372,18 +371,18 @@ def draft_extension(
         own = {"base_url": (strange or addresses)[0]}
         # Given for the added models, the address must not confirm itself for another provider's key.
         confirmed = waiting if needs_confirming(own["base_url"]) else []
-        only_provider(
+        _only_provider(
             [*specs, *(a.settings.model for a in confirmed if a.settings.base_url == own["base_url"])]
         )
     elif waiting and strange and all(arm.settings.base_url != strange[0] for arm in stored.arms):
         comparison = _moved(comparison, waiting, strange[0])
-    lineup = Lineup(grid, comparison.arms)
-    entrants: list[Entrant] = []
-    present: list[Arm | Entrant] = list(comparison.arms)
+    lineup = _Lineup(grid, comparison.arms)
+    entrants: list[_Entrant] = []
+    present: list[Arm | _Entrant] = list(comparison.arms)
     # As written, since what `local` means depends on the other options.
     for written, spec in zip(dict.fromkeys(models), specs, strict=True):
-        options = shared_for(spec, comparison.shared) | {"model": written} | (own if is_remote(spec) else {})
-        entrant = make_entrant(options, grid, on_event, Inputs.load(run, SHARED_FOLDER))
+        options = _shared_for(spec, comparison.shared) | {"model": written} | (own if is_remote(spec) else {})
+        entrant = _make_entrant(options, grid, on_event, Inputs.load(run, SHARED_FOLDER))
         if any(_is_same(arm, entrant) for arm in present):
             on_event(Notice(f"{entrant.settings.player_name} is in the comparison already."))
         else:
@@ -391,13 +390,13 @@ def draft_extension(
             present.append(entrant)
     lineup.enter(entrants)
     comparison = comparison.model_copy(update={"arms": tuple(lineup.arms)})
-    for arm in unfinished_arms(run, comparison):
+    for arm in _unfinished_arms(run, comparison):
         if arm.settings.base_url not in addresses:
             refuse_unconfirmed_address(arm.settings, run.path)
     return Draft(comparison, lineup.new_inputs)
 
 
-def unfinished_arms(run: Run, comparison: Comparison) -> list[Arm]:
+def _unfinished_arms(run: Run, comparison: Comparison) -> list[Arm]:
     folders: set[str] = set()
     for slot in comparison.slots():
         if slot.arm.folder not in folders and finished_result(run.path, slot) is None:
@@ -421,7 +420,7 @@ def _refuse_less(run: Run, stored: Comparison, episodes: int, max_decisions: int
 
 
 def _moved(comparison: Comparison, waiting: Sequence[Arm], address: str) -> Comparison:
-    provider = only_provider([arm.settings.model for arm in waiting])
+    provider = _only_provider([arm.settings.model for arm in waiting])
     if len({arm.settings.base_url for arm in waiting}) > 1:
         raise UsageError("The unfinished arms have several addresses, so --base-url can only repeat those.")
     arms = tuple(_changed(arm, {"base_url": address}) if arm in waiting else arm for arm in comparison.arms)
@@ -430,13 +429,13 @@ def _moved(comparison: Comparison, waiting: Sequence[Arm], address: str) -> Comp
 
 
 def _changed(arm: Arm, changes: dict[str, Any]) -> Arm:
-    return arm.model_copy(update={"settings": PlaySettings.checked(**arm.settings.model_dump() | changes)})
+    return arm.model_copy(update={"settings": arm.settings.changed(**changes)})
 
 
-def _is_same(other: Arm | Entrant, entrant: Entrant) -> bool:
+def _is_same(other: Arm | _Entrant, entrant: _Entrant) -> bool:
     """So that a resume that was cut short can be repeated as it was typed."""
 
-    def essence(player: Arm | Entrant) -> tuple[object, ...]:
+    def essence(player: Arm | _Entrant) -> tuple[object, ...]:
         traits = {
             name: word for name, word in player.traits.items() if name not in ("base_url", "max_tokens")
         }

@@ -16,6 +16,8 @@ from mario_llm.core.text import one_line
 
 MEGABYTE = 1_000_000
 
+type PathLike = str | os.PathLike[str]
+
 
 def read_text(path: Path, what: str, max_bytes: int) -> str:
     """Read UTF-8, or UTF-16 with a BOM (PowerShell's `>`), with any line ending."""
@@ -90,11 +92,6 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_bytes(path, json_bytes(value, indent=2) + b"\n")
-
-
-# § Paths as users give them.
-
-type PathLike = str | os.PathLike[str]
 
 
 def as_path(path: PathLike) -> Path:

@@ -1,4 +1,4 @@
-"""The run directory: its manifest, journals, images, prompts and result. See docs/formats.md."""
+"""The run directory: its manifest, journals, images, prompts and result. See docs/reference/formats.md."""
 
 import hashlib
 import itertools
@@ -11,16 +11,32 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import filelock
 from pydantic import BaseModel, ValidationError
 
 from mario_llm.core.errors import UsageError, first_problem
-from mario_llm.core.files import MEGABYTE, json_bytes, read_json, read_text, write_bytes, write_json
+from mario_llm.core.files import (
+    MEGABYTE,
+    PathLike,
+    as_path,
+    json_bytes,
+    read_json,
+    read_text,
+    write_bytes,
+    write_json,
+)
 from mario_llm.core.prompts import MAX_PROMPT_BYTES
 
-# § An append-only file of JSON lines, each with a stable id.
+FORMAT_VERSION = 1
+RUNS_FOLDER = Path("runs")
+MEMORY_FILE = "memory.db"
+_MANIFEST = "run.json"
+_RESULT = "result.json"
+_LOCK = ".lock"
+_MAX_MANIFEST_BYTES = 50 * MEGABYTE
+_IMAGE_NAME = re.compile(r"images/[0-9a-f]+\.png")
 
 type Entry = dict[str, Any]
 
@@ -55,7 +71,10 @@ def _parse(line: bytes, path: Path, number: int) -> Entry:
 
 
 class Journal:
-    """The writer's side. It keeps only offsets in memory, and threads may share it."""
+    """An append-only file of JSON lines, each with a stable id.
+
+    It keeps only offsets in memory, and threads may share it.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -114,28 +133,14 @@ class Journal:
         self._file.close()
 
 
-# § All randomness derives from the run's seed and a stable name, so that a resumed run repeats it.
-
-
 def derive_seed(seed: int, *names: object) -> int:
+    """All randomness derives from the run's seed and a stable name, so that a resumed run repeats it."""
     digest = hashlib.sha256("/".join(map(str, (seed, *names))).encode()).digest()
     return int.from_bytes(digest[:4])
 
 
 def derive_random(seed: int, *names: object) -> random.Random:
     return random.Random(derive_seed(seed, *names))
-
-
-# § The run directory: its manifest, journals, images, prompts and result. See docs/formats.md.
-
-FORMAT_VERSION = 1
-RUNS_FOLDER = Path("runs")
-MEMORY_FILE = "memory.db"
-_MANIFEST = "run.json"
-_RESULT = "result.json"
-_LOCK = ".lock"
-_MAX_MANIFEST_BYTES = 50 * MEGABYTE
-_IMAGE_NAME = re.compile(r"images/[0-9a-f]+\.png")
 
 
 class Run:
@@ -158,14 +163,7 @@ class Run:
                 "Upgrade mario-llm."
             )
         self.manifest: dict[str, Any] = manifest
-
-    @classmethod
-    def latest(cls, folder: Path = RUNS_FOLDER) -> Self:
-        manifests = list(folder.glob(f"*/{_MANIFEST}"))
-        if not manifests:
-            shown = folder if folder.is_absolute() else f"./{folder}"
-            raise UsageError(f"There is no run under {shown}. Name a run directory, or `play` first.")
-        return cls(max(manifests, key=lambda path: path.stat().st_mtime_ns).parent)
+        self.kind = str(manifest.get("kind"))
 
     def entries(self, journal: str) -> Iterator[Entry]:
         return read_entries(self.path / f"{journal}.jsonl")
@@ -195,6 +193,17 @@ class Run:
         """None while the run is being played, and after a kill."""
         path = self.path / _RESULT
         return read_json(path, "result", MEGABYTE) if path.exists() else None
+
+
+def open_run(run: PathLike | None, folder: Path = RUNS_FOLDER) -> Run:
+    """The latest in `folder` unless one is named."""
+    if run is not None:
+        return Run(as_path(run))
+    manifests = list(folder.glob(f"*/{_MANIFEST}"))
+    if not manifests:
+        shown = folder if folder.is_absolute() else f"./{folder}"
+        raise UsageError(f"There is no run under {shown}. Name a run directory, or `play` first.")
+    return Run(max(manifests, key=lambda path: path.stat().st_mtime_ns).parent)
 
 
 class RunWriter(Run):
@@ -294,12 +303,16 @@ def reopen_run(path: Path) -> Iterator[RunWriter]:
             writer.close()
 
 
-def check_out(out: Path | None) -> None:
+def check_out(given: PathLike | None) -> Path | None:
     """Refuse a bad `--out` early, before a model is downloaded."""
-    if out is not None and out.suffix.lower() in (".mp4", ".gif") and not out.exists():
+    if given is None:
+        return None
+    out = as_path(given)
+    if out.suffix.lower() in (".mp4", ".gif") and not out.exists():
         raise UsageError(f"--out names the run's directory. For {out.name}, use `mario-llm video RUN --out`.")
-    if out is not None and out.exists():
+    if out.exists():
         _require_empty(out)
+    return out
 
 
 def _require_empty(path: Path) -> None:

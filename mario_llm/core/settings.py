@@ -86,6 +86,7 @@ class Table(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True)
 
     SYNONYMS: ClassVar[Mapping[str, str]] = {}
+    """Other spellings of keys."""
 
     @classmethod
     def hint(cls, unknown: str) -> str:

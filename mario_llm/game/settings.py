@@ -111,9 +111,9 @@ def training_labels(model: str, stages: Sequence[str]) -> tuple[str, ...]:
 
 
 def require_play(run: Run) -> None:
-    if run.manifest.get("kind") == "compare":
+    if run.kind == "compare":
         raise UsageError(f"{run.path} is a comparison. Name one of its plays, in episodes/ARM/STAGE/N.")
-    if run.manifest.get("kind") != "play":
+    if run.kind != "play":
         raise UsageError(f"{run.path} is not a run of `play`.")
 
 

@@ -5,19 +5,16 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from mario_llm.core.errors import UsageError, bad_flag, first_problem
+from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
+from mario_llm.core.settings import Settings, stored
 from mario_llm.core.text import any_case, one_line
 from mario_llm.llm.types import ModelOptions
 
 
-class CallSettings(BaseModel):
-    """Each field is named as its flag."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class CallSettings(Settings):
     model: str
     base_url: str | None = None
     language: str = Field(default="English", min_length=1, max_length=100)
@@ -36,18 +33,8 @@ class CallSettings(BaseModel):
         return one_line(value) if isinstance(value, str) else value
 
     @classmethod
-    def checked(cls, **values: Any) -> Self:
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            raise bad_flag(error, values) from None
-
-    @classmethod
     def of(cls, run: Run) -> Self:
-        try:
-            return cls.model_validate(run.manifest.get("settings"))
-        except ValidationError as error:
-            raise run.damaged("run.json", f"settings.{first_problem(error)[0]}".rstrip(".")) from error
+        return stored(cls, run, run.manifest.get("settings"), "settings")
 
     @property
     def model_options(self) -> ModelOptions:

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from mario_llm.core.errors import UsageError, first_problem
+from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
+from mario_llm.core.settings import stored
 from mario_llm.core.text import any_case
 from mario_llm.llm.settings import CallSettings
 from mario_llm.town.clock import HOUR, TICK, on_tick
@@ -60,13 +61,10 @@ class TownSettings(CallSettings):
 
 
 def require_town(run: Run) -> None:
-    if run.manifest.get("kind") != KIND:
+    if run.kind != KIND:
         raise UsageError(f"{run.path} is not a town. Give a directory that `town run` wrote.")
 
 
 def scenario_of(run: Run) -> Scenario:
     require_town(run)
-    try:
-        return Scenario.model_validate(run.manifest.get("scenario"))
-    except ValidationError as error:
-        raise run.damaged("run.json", f"scenario.{first_problem(error)[0]}".rstrip(".")) from error
+    return stored(Scenario, run, run.manifest.get("scenario"), "scenario")

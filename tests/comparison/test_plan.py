@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 
 import mario_llm
 from mario_llm import UsageError
+from mario_llm.comparison.grid import Grid
 from mario_llm.comparison.plan import draft_comparison
-from mario_llm.comparison.settings import GRID_KEYS, SHARED_KEYS, read_wishes
+from mario_llm.comparison.settings import SHARED_KEYS, read_wishes
 from mario_llm.core.events import ignore
 from tests.comparison.helpers import write_arms
 from tests.support.loopback import Loopback
 
 PLAIN = 'stages = ["1-1"]\nmax_cost = 2\n[[arms]]\nmodel = "vllm/m"\nmax_tokens = 9\nname = "試験"\n'
+KEYS = [*Grid.model_fields, *SHARED_KEYS, "arms", "models"]
 VALUES = st.recursive(
     st.booleans() | st.integers(-2, 2000) | st.floats(-1, 9) | st.text("1-a/. \0:", max_size=6),
     lambda inner: st.lists(inner, max_size=2),
@@ -43,7 +45,7 @@ def test_a_file_reads_the_same_however_it_is_saved(encoding, ending, data):
     assert [arm.options for arm in wishes.arms] == [{"model": "vllm/m", "max_tokens": 9, "name": "試験"}]
 
 
-@given(st.dictionaries(st.sampled_from([*GRID_KEYS, *SHARED_KEYS, "arms", "models"]), VALUES, max_size=2))
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2))
 def test_any_value_is_taken_or_refused_in_a_line_or_two(top):
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -60,6 +62,9 @@ def test_any_value_is_taken_or_refused_in_a_line_or_two(top):
         ("episods = 3", "Did you mean 'episodes'"),
         ('stages = ["1-1", "9-1"]', "Unknown stage '9-1'"),
         ("episodes = true", "episodes must be a whole number"),
+        ('seed = 1\n\nVideo = "no"', "c.toml, line 3: video must be true or false"),
+        ('[[arms]]\nmodel = "local"\n[[arms]]\nmodel = "local"\nmemory = 1', "line 5 (arm 2): memory must"),
+        ('stage = "1-1"\nstages = ["1-2"]', "stages is given twice"),
         ("episodes = 1001", "less than or equal to 1000"),
         ("limits = {opnai = 2}", "Did you mean 'openai'"),
         ('[[arms]]\nmodel = "opnai/m"', "arm 1 of"),
