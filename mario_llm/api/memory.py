@@ -1,7 +1,7 @@
 """`correct`, and the `memory` commands."""
 
 import uuid
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from mario_llm.core.display import Displayable, DisplayableList
@@ -10,9 +10,10 @@ from mario_llm.core.events import Listener, ignore
 from mario_llm.core.files import PathLike, as_path, write_json
 from mario_llm.core.run import Run
 from mario_llm.core.text import one_line
+from mario_llm.game.learning import notes
 from mario_llm.game.learning.corrections import correction_draft, store_correction
-from mario_llm.game.learning.notes import OWNER, Details, Place, exported, is_replaceable, read_import
-from mario_llm.game.learning.recall import CLOCK, Recall
+from mario_llm.game.learning.notes import CLOCK, OWNER, Place, exported, is_replaceable, read_import
+from mario_llm.game.learning.recall import Recall
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import read_steps
 from mario_llm.memory.embedding import SentenceEmbedder
@@ -63,13 +64,13 @@ def correct(
     place = None if run is None or step is None else _place_of(Run(as_path(run)), step)
     correction = correction_draft(text, action, frames, place, when)
     with _open(memory, on_event, create=True) as store:
-        return _note(store.get_many([store_correction(store, _new_operation(), correction)])[0])
+        return _listed(store.get_many([store_correction(store, _new_operation(), correction)]))[0]
 
 
 def memory_list(memory: PathLike, *, superseded: bool = False) -> list[Note]:
     """The notes in force, oldest first; with `superseded`, also those that newer ones hide."""
     with _open(memory) as store:
-        return DisplayableList(map(_note, store.records(owner=OWNER, with_superseded=superseded)))
+        return _listed(store.records(owner=OWNER, with_superseded=superseded))
 
 
 def memory_recall(text: str, *, memory: PathLike, on_event: Listener = ignore) -> list[Note]:
@@ -79,20 +80,19 @@ def memory_recall(text: str, *, memory: PathLike, on_event: Listener = ignore) -
             'There is nothing to recall by. Describe a situation, such as "a pit is just ahead".'
         )
     with _open(memory, on_event) as store:
-        scores = {found.id: found.scores for found in Recall(store).for_description(text)}
-        return DisplayableList(replace(_note(it), scores=scores[it.id]) for it in store.get_many(scores))
+        return DisplayableList(map(_public, Recall(store).for_description(text)))
 
 
 def memory_forget(id: int, *, memory: PathLike) -> list[Note]:
     """Erase a note. Returns the older ones that it had superseded, which are now back in force."""
     with _open(memory) as store:
-        return DisplayableList(map(_note, store.get_many(store.forget(_new_operation(), id))))
+        return _listed(store.get_many(store.forget(_new_operation(), id)))
 
 
 def memory_export(memory: PathLike, *, out: PathLike | None = None) -> dict[str, Any]:
     """The whole memory as readable JSON, which is also written to `out` if that is given."""
     with _open(memory) as store:
-        content = exported(store.records(owner=OWNER, with_superseded=True))
+        content = exported(list(map(notes.Note.of, store.records(owner=OWNER, with_superseded=True))))
     if out is not None:
         target = as_path(out)
         try:
@@ -106,12 +106,12 @@ def memory_export(memory: PathLike, *, out: PathLike | None = None) -> dict[str,
 
 def memory_import(file: PathLike, *, memory: PathLike, on_event: Listener = ignore) -> list[Note]:
     """Add all the notes of an exported file, or none. One that is already there is counted."""
-    notes = read_import(as_path(file))
+    given = read_import(as_path(file))
     with _open(memory, on_event, create=True) as store:
         now = store.counter(CLOCK)
-        drafts = [replace(draft, created=now) for _, draft in notes]
-        added = store.add_many(_new_operation(), drafts, known_as=[file_id for file_id, _ in notes])
-        return DisplayableList(map(_note, store.get_many(dict.fromkeys(item.id for item in added))))
+        drafts = [note.draft(now) for note in given]
+        added = store.add_many(_new_operation(), drafts, known_as=[note.id for note in given])
+        return _listed(store.get_many(dict.fromkeys(item.id for item in added)))
 
 
 def _open(memory: PathLike, on_event: Listener = ignore, create: bool = False) -> MemoryStore:
@@ -130,19 +130,23 @@ def _place_of(run: Run, number: int) -> Place:
     return Place.at(PlaySettings.of(run).parsed_stage, steps[number - 1].before)
 
 
-def _note(record: Record) -> Note:
-    details = Details.of(record)
+def _listed(records: list[Record]) -> list[Note]:
+    return DisplayableList(_public(notes.Note.of(record)) for record in records)
+
+
+def _public(note: notes.Note) -> Note:
     return Note(
-        id=record.id,
-        kind=record.kind,
-        text=record.text,
-        when=record.key if record.kind == "correction" else None,
-        stage=details.place.stage if details.place else None,
-        x=details.place.x if details.place else None,
-        action=None if details.action is None else details.action.word,
-        frames=details.frames,
-        weight=record.importance,
-        count=record.count,
-        evidence=record.evidence,
-        superseded_by=record.superseded_by,
+        id=note.id,
+        kind=note.kind,
+        text=note.text,
+        when=note.when if note.kind == "correction" else None,
+        stage=note.place and note.place.stage,
+        x=note.place and note.place.x,
+        action=None if note.action is None else note.action.word,
+        frames=note.frames,
+        weight=note.weight,
+        count=note.count,
+        evidence=note.evidence,
+        superseded_by=note.superseded_by,
+        scores=note.scores,
     )

@@ -1,19 +1,18 @@
-"""The user's corrections, which outrank all that a model has taught itself."""
+"""The user's corrections, from `correct` or a coach. They outrank all that a model has taught itself."""
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Journal
 from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Screen
-from mario_llm.game.learning.notes import Details, Place, draft
-from mario_llm.game.learning.recall import CLOCK
-from mario_llm.game.players import base as wording
+from mario_llm.game.learning.notes import CLOCK, MAX_WEIGHT, Note, Place
+from mario_llm.game.players.base import FAILURES, move_and_result
 from mario_llm.game.protocols import ACTION_WORDS, MAX_HOLD, parse_action
 from mario_llm.game.steps import Step
-from mario_llm.memory.records import Change, Draft, checked
+from mario_llm.memory.records import Change, checked
 from mario_llm.memory.store import MemoryStore
 
 
@@ -56,7 +55,7 @@ def correction_draft(
     frames: int | None,
     place: Place | None = None,
     when: str | None = None,
-) -> Draft:
+) -> Note:
     """Checks everything, so that a bad correction is refused before any file is touched."""
     if not one_line(text):
         raise UsageError('The correction is empty. Say what Mario should do, such as "jump earlier here".')
@@ -66,24 +65,34 @@ def correction_draft(
         raise UsageError(f"Unknown action {one_line(str(action), 40)!r}. The actions are: {ACTION_WORDS}.")
     if frames is not None and not 1 <= frames <= MAX_HOLD:
         raise UsageError(f"--frames must be from 1 to {MAX_HOLD}, not {frames}.")
-    details = Details(place=place, action=parse_action(action), frames=frames)
-    return checked(draft("correction", one_line(text), details, now=0, when=when and one_line(when)))
+    note = Note(
+        kind="correction",
+        text=one_line(text),
+        action=parse_action(action),
+        frames=frames,
+        when=when and one_line(when),
+        place=place,
+        weight=MAX_WEIGHT,
+    )
+    checked(note.draft())
+    return note
 
 
-def store_correction(store: MemoryStore, operation: str, correction: Draft) -> int:
-    added = store.add(operation, replace(correction, created=store.counter(CLOCK)))
+def store_correction(store: MemoryStore, operation: str, correction: Note) -> int:
+    draft = correction.draft(store.counter(CLOCK))
+    added = store.add(operation, draft)
     if added.repeated:
         # The same words may come with another move.
-        store.update(f"{operation}/move", added.id, lambda _: Change(data=correction.data))
+        store.update(f"{operation}/move", added.id, lambda _: Change(data=draft.data))
     return added.id
-
-
-# § `--coach`: pause after a failure or on request, and take a correction.
 
 
 @dataclass
 class Coaching:
-    """Answers are logged, so a resumed run takes them from the log and asks nothing twice."""
+    """`--coach`: pause after a failure or on request, and take a correction.
+
+    Answers are logged, so a resumed run takes them from the log and asks nothing twice.
+    """
 
     game: Game
     journal: Journal
@@ -91,27 +100,27 @@ class Coaching:
     pause_requested: threading.Event | None
     logged_steps: int
 
-    def after(self, last: Step, chances: Sequence[Step]) -> Draft | None:
+    def after(self, last: Step, chances: Sequence[Step]) -> Note | None:
         entry_id = f"coach/{last.number}"
         if entry_id not in self.journal:
             requested = self.pause_requested is not None and self.pause_requested.is_set()
-            failed = last.ending in wording.FAILURES
+            failed = last.ending in FAILURES
             if self.coach is None or last.number < self.logged_steps or not (requested or failed):
                 return None
             steps = tuple(
-                PausedStep(step.number, step.explanation, step.reason, wording.move_and_result(step))
+                PausedStep(step.number, step.explanation, step.reason, move_and_result(step))
                 for step in chances
             )
             answer = self.coach(Pause(last.ending if failed else None, self.game.screen(), steps))
             if self.pause_requested is not None:
                 self.pause_requested.clear()
             if answer is not None:
-                self._draft(answer, chances)  # a bad answer must not get into the log
+                self._placed(answer, chances)  # a bad answer must not get into the log
             self.journal.append(entry_id, {"correction": answer and asdict(answer)})
         logged = (self.journal.get(entry_id) or {}).get("correction")
-        return self._draft(Correction(**logged), chances) if logged else None
+        return self._placed(Correction(**logged), chances) if logged else None
 
-    def _draft(self, correction: Correction, chances: Sequence[Step]) -> Draft:
+    def _placed(self, correction: Correction, chances: Sequence[Step]) -> Note:
         by_number = {step.number: step for step in chances}
         step = by_number.get(correction.step or chances[-1].number)
         if step is None:

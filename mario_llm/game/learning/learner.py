@@ -13,8 +13,8 @@ from mario_llm.core.run import Entry, RunWriter
 from mario_llm.core.text import is_english
 from mario_llm.game.emulator import Game
 from mario_llm.game.learning.corrections import Coaching, store_correction
-from mario_llm.game.learning.notes import FIRST_WEIGHT, MAX_WEIGHT, OWNER, Details, Kind, Place, draft
-from mario_llm.game.learning.recall import CLOCK, FAILED_BELOW_WEIGHT, Recall, followed
+from mario_llm.game.learning.notes import CLOCK, FIRST_WEIGHT, MAX_WEIGHT, OWNER, Kind, Note, Place
+from mario_llm.game.learning.recall import FAILED_BELOW_WEIGHT, Recall, followed
 from mario_llm.game.players.base import Failure, Moment, Player
 from mario_llm.game.protocols import Move
 from mario_llm.game.result import Learned
@@ -143,16 +143,16 @@ class Learner:
         lesson, number = self.player.learn(failure), failure.last.number
         if lesson is None:
             return
-        details = Details(
+        note = Note(
+            kind="lesson",
+            text=lesson.text,
             place=Place.at(self.game.stage, lesson.at.before),
             action=lesson.move.action,
             frames=lesson.move.frames,
             danger_x=danger_x,
             by=self.settings.player_name,
         )
-        added = self.store.add(
-            self._operation("lesson", number), draft("lesson", lesson.text, details, now=self._now)
-        )
+        added = self.store.add(self._operation("lesson", number), note.draft(self._now))
         if added.repeated:
             # Said again, a lesson that had failed gets another try.
             self.store.update(

@@ -1,11 +1,10 @@
-"""What Mario keeps in a memory: corrections, lessons and advice, placed on a stage or matched by meaning."""
+"""A note: a correction, a lesson or advice, as it lies in a memory, in a run's log and in an export."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from mario_llm.core.errors import UsageError, did_you_mean, first_problem
 from mario_llm.core.files import MEGABYTE, lower_keys, read_json
@@ -16,8 +15,15 @@ from mario_llm.game.stages import Stage, parse_stage
 from mario_llm.memory.records import Draft, Record, checked
 
 OWNER = "mario"
+CLOCK = "mario/attempts"
 MAX_WEIGHT = 10.0
 FIRST_WEIGHT = 5.0
+
+_EXPORT_VERSION = 1
+_VERSION_KEY = "mario_llm_memory"
+_MAX_IMPORT_BYTES = 50 * MEGABYTE
+_DATA_FIELDS = ("place", "action", "frames", "danger_x", "by")
+_EXPORTED_FIELDS = ("id", "kind", "text", "when", *_DATA_FIELDS, "weight", "count", "evidence")
 
 type Kind = Literal["correction", "lesson", "advice"]
 
@@ -43,28 +49,38 @@ class Place(BaseModel):
             raise ValueError(str(error).rstrip(".")) from None
 
 
-class Details(BaseModel):
-    """A record's `data`."""
+class Note(BaseModel):
+    """A run logs the fields down to `scores`. Only the memory keeps the rest."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    place: Place | None = None
+    id: int = 0
+    """0 until it is stored."""
+    kind: Kind
+    text: str
     action: Action | None = None
     frames: int | None = Field(default=None, ge=1, le=MAX_HOLD)
+    ahead: int | None = None
+    """Once recalled: pixels to its place, 0 when Mario is there, and None if it was matched by meaning."""
     danger_x: int | None = None
     """Where the failure was that a lesson is meant to avoid."""
-    by: str | None = None
-    """The player that wrote a lesson."""
+    failed: bool = False
+    """A lesson that was followed in vain is shown as what not to try again."""
+    shown: bool = True
+    """False if the prompt had no room for it, as a brief one holds only one note."""
+    scores: dict[str, float] = {}
+    """Why it was recalled."""
 
-    @classmethod
-    def of(cls, record: Record) -> Self:
-        try:
-            return cls.model_validate(record.data)
-        except ValidationError as error:
-            field, problem = first_problem(error)
-            raise UsageError(
-                f"Memory record {record.id} is damaged at {field}: {problem}. Forget it."
-            ) from error
+    when: str | None = Field(default=None, exclude=True)
+    place: Place | None = Field(default=None, exclude=True)
+    by: str | None = Field(default=None, exclude=True)
+    """The player that wrote a lesson."""
+    weight: float = Field(default=FIRST_WEIGHT, ge=0, le=MAX_WEIGHT, exclude=True)
+    count: int = Field(default=1, exclude=True)
+    evidence: tuple[int, ...] = Field(default=(), exclude=True)
+    superseded_by: int | None = Field(default=None, exclude=True)
+
+    _any_case = field_validator("kind", mode="before")(any_case)
 
     @field_validator("action", mode="before")
     @classmethod
@@ -74,81 +90,66 @@ class Details(BaseModel):
             raise ValueError(f"The actions are: {ACTION_WORDS}")
         return action
 
-    @field_serializer("action")
-    def _as_word(self, action: Action | None) -> str | None:
-        return None if action is None else action.word
-
     @property
-    def slot(self) -> str | None:
-        return f"{self.place.area}/{self.place.x}/{self.place.y}" if self.place else None
+    def applies_now(self) -> bool:
+        return not self.ahead and not self.failed
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        fields = {name: getattr(record, name) for name in ("id", "kind", "text", "count", "evidence")}
+        fields |= {"weight": record.importance, "superseded_by": record.superseded_by}
+        when = None if (record.kind, record.key) == ("advice", record.text) else record.key
+        try:
+            return cls.model_validate(record.data | fields | {"when": when})
+        except ValidationError as error:
+            field, problem = first_problem(error)
+            raise UsageError(
+                f"Memory record {record.id} is damaged at {field}: {problem}. Forget it."
+            ) from error
+
+    def draft(self, now: float = 0) -> Draft:
+        """A placed note has no key and is found by position: embeddings can't tell one pit from the next."""
+        slot = self.place and f"{self.place.area}/{self.place.x}/{self.place.y}"
+        if self.kind == "lesson":
+            # Lessons for other moves at the same place compete by weight, and don't supersede each other.
+            slot = f"{slot}/{self.action}/{self.frames}"
+        return Draft(
+            owner=OWNER,
+            kind=self.kind,
+            text=self.text,
+            key=None if self.place else self.when or self.text,
+            topic=self.place and self.place.stage,
+            slot=slot,
+            importance=self.weight,
+            created=now,
+            count=self.count,
+            evidence=self.evidence,
+            data=self._as_json(_DATA_FIELDS),
+            merge=True,
+            supersede=self.kind != "advice",
+        )
+
+    def _as_json(self, names: Sequence[str]) -> dict[str, Any]:
+        values = dict(self) | {
+            "place": self.place and self.place.model_dump(),
+            "action": None if self.action is None else self.action.word,
+            "evidence": list(self.evidence) or None,
+        }
+        return {name: values[name] for name in names if values[name] is not None}
 
 
-def draft(
-    kind: Kind,
-    text: str,
-    details: Details,
-    *,
-    now: float,
-    when: str | None = None,
-    importance: float | None = None,
-    count: int = 1,
-) -> Draft:
-    """A placed note is found by its position and has no key: embeddings can't tell one pit from the next."""
-    slot = details.slot
-    if kind == "lesson":
-        # Lessons for other moves at the same place compete by weight, and don't supersede each other.
-        slot = f"{slot}/{details.action}/{details.frames}"
-    return Draft(
-        owner=OWNER,
-        kind=kind,
-        text=text,
-        key=None if details.place else when or text,
-        topic=details.place.stage if details.place else None,
-        slot=slot,
-        importance=importance
-        if importance is not None
-        else MAX_WEIGHT
-        if kind == "correction"
-        else FIRST_WEIGHT,
-        created=now,
-        count=count,
-        data=details.model_dump(mode="json", exclude_none=True),
-        merge=True,
-        supersede=kind != "advice",
-    )
-
-
-# § A memory as a JSON file that people can read, edit and share.
-
-EXPORT_VERSION = 1
-MAX_IMPORT_BYTES = 50 * MEGABYTE
-_VERSION_KEY = "mario_llm_memory"
-
-
-class _Note(Details):
-    id: int | None = None
-    kind: Literal["correction", "lesson", "advice"] = "correction"
-    text: str
-    when: str | None = None
-    weight: float | None = Field(default=None, ge=0, le=MAX_WEIGHT)
-    count: int = 1
-    evidence: tuple[int, ...] = ()
-
-    _any_case = field_validator("kind", mode="before")(any_case)
-
-
-def exported(records: Sequence[Record]) -> dict[str, Any]:
+def exported(notes: Sequence[Note]) -> dict[str, Any]:
     """Each note comes after those that it supersedes, so an import ends with the same ones in force."""
-    by_id = {record.id: record for record in records}
+    by_id = {note.id: note for note in notes}
     depths: dict[int, int] = {}
-    for record in records:
-        chain = [record]
+    for note in notes:
+        chain = [note]
         while chain[-1].id not in depths and chain[-1].superseded_by in by_id and len(chain) <= len(by_id):
             chain.append(by_id[chain[-1].superseded_by or 0])
         for depth, link in enumerate(reversed(chain), depths.get(chain[-1].id, 0)):
             depths[link.id] = depth
-    ordered = sorted(records, key=lambda record: (-depths[record.id], record.id))
-    return {_VERSION_KEY: EXPORT_VERSION, "notes": [_as_note(record) for record in ordered]}
+    ordered = sorted(notes, key=lambda note: (-depths[note.id], note.id))
+    return {_VERSION_KEY: _EXPORT_VERSION, "notes": [note._as_json(_EXPORTED_FIELDS) for note in ordered]}
 
 
 def is_replaceable(path: Path) -> bool:
@@ -158,22 +159,14 @@ def is_replaceable(path: Path) -> bool:
     return not start.strip() or _VERSION_KEY.encode() in start
 
 
-def _as_note(record: Record) -> dict[str, Any]:
-    note = {"id": record.id, "kind": record.kind, "text": record.text}
-    if record.key is not None and (record.kind, record.key) != ("advice", record.text):
-        note["when"] = record.key
-    note |= record.data | {"weight": record.importance, "count": record.count}
-    return note | ({"evidence": list(record.evidence)} if record.evidence else {})
-
-
-def read_import(path: Path) -> list[tuple[int | None, Draft]]:
-    """Every note, with its id in the file, which is what the drafts' evidence refers to."""
-    content = read_json(path, "import file", MAX_IMPORT_BYTES)
+def read_import(path: Path) -> list[Note]:
+    """Every note, checked. Their ids are the file's own, and are what their evidence refers to."""
+    content = read_json(path, "import file", _MAX_IMPORT_BYTES)
     fields = lower_keys(content) if isinstance(content, dict) else {"notes": content}
-    version = whole_number(fields.get(_VERSION_KEY, EXPORT_VERSION))
+    version = whole_number(fields.get(_VERSION_KEY, _EXPORT_VERSION))
     if version is None:
-        raise UsageError(f'"{_VERSION_KEY}" in {path} is not a format number. Set it to {EXPORT_VERSION}.')
-    if version > EXPORT_VERSION:
+        raise UsageError(f'"{_VERSION_KEY}" in {path} is not a format number. Set it to {_EXPORT_VERSION}.')
+    if version > _EXPORT_VERSION:
         raise UsageError(
             f"{path} is in export format {version}, newer than this release's. Upgrade mario-llm."
         )
@@ -182,28 +175,22 @@ def read_import(path: Path) -> list[tuple[int | None, Draft]]:
     return [_read_note(note, f"Note {number} of {path}") for number, note in enumerate(fields["notes"], 1)]
 
 
-def _read_note(fields: object, where: str) -> tuple[int | None, Draft]:
+def _read_note(fields: object, where: str) -> Note:
     if not isinstance(fields, dict):
         raise UsageError(f'{where} is not an object. Write {{"text": "...", "when": "..."}}.')
     values = {key: lower_keys(v) if isinstance(v, dict) else v for key, v in lower_keys(fields).items()}
-    if unknown := sorted(values.keys() - _Note.model_fields.keys()):
-        hint = did_you_mean(unknown[0], _Note.model_fields)
+    if unknown := sorted(values.keys() - _EXPORTED_FIELDS):
+        hint = did_you_mean(unknown[0], _EXPORTED_FIELDS)
         raise UsageError(f"{where} has the unknown key {one_line(unknown[0], 40)!r}.{hint}")
+    given = {key: value for key, value in values.items() if value is not None or key not in ("id", "weight")}
     try:
-        note = _Note.model_validate(values)
+        note = Note.model_validate({"kind": "correction"} | given)
+        weight = MAX_WEIGHT if note.kind == "correction" and "weight" not in given else note.weight
         when = one_line(note.when or "") or None
-        _check_matching(note.kind, note.place, when)
-        details = Details(**{name: getattr(note, name) for name in Details.model_fields})
-        unchecked = draft(
-            note.kind,
-            one_line(note.text),
-            details,
-            now=0,
-            when=when,
-            importance=note.weight,
-            count=note.count,
-        )
-        return note.id, checked(replace(unchecked, evidence=note.evidence))
+        note = note.model_copy(update={"text": one_line(note.text), "when": when, "weight": weight})
+        _check_matching(note)
+        checked(note.draft())
+        return note
     except ValidationError as error:
         field, problem = first_problem(error)
         raise UsageError(f"{where} has a bad {field}: {problem}.") from None
@@ -211,10 +198,10 @@ def _read_note(fields: object, where: str) -> tuple[int | None, Draft]:
         raise UsageError(f"{where}: {error}") from None
 
 
-def _check_matching(kind: str, place: Place | None, when: str | None) -> None:
-    if kind == "correction" and (place is None) == (when is None):
+def _check_matching(note: Note) -> None:
+    if note.kind == "correction" and (note.place is None) == (note.when is None):
         raise UsageError('A correction needs either "when" or "place".')
-    if kind == "lesson" and (place is None or when is not None):
+    if note.kind == "lesson" and (note.place is None or note.when is not None):
         raise UsageError('A lesson needs a "place", and no "when".')
-    if kind == "advice" and place is not None:
+    if note.kind == "advice" and note.place is not None:
         raise UsageError('Advice holds everywhere, so it takes no "place".')

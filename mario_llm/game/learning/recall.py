@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mario_llm.game.emulator import Position
-from mario_llm.game.learning.notes import OWNER, Details, Place
+from mario_llm.game.learning.notes import CLOCK, OWNER, Note, Place
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Recalled, Step
 from mario_llm.memory.gate import Gate
@@ -30,7 +30,6 @@ SYNONYMS = (
 
 # § Which notes reach the prompt at a place, and for a description of the screen.
 
-CLOCK = "mario/attempts"
 FAILED_BELOW_WEIGHT = 3.0
 
 _AHEAD_PIXELS = 176
@@ -51,50 +50,44 @@ class Recall:
     def __init__(self, store: MemoryStore) -> None:
         self._store = store
         self._gate = Gate(store, synonyms=SYNONYMS)
-        self._parsed: dict[int, Details] = {}
+        self._parsed: dict[int, Note] = {}
 
-    def at_place(self, stage: Stage, position: Position, trail: Sequence[Step]) -> list[Recalled]:
+    def at_place(self, stage: Stage, position: Position, trail: Sequence[Step]) -> list[Note]:
         """Notes for here and for just ahead: corrections first, and failed lessons last."""
-        spent = {memory.id for step in trail for memory in followed(step)}
+        # Followed once is enough: "left" or "noop" would otherwise hold Mario there for ever.
+        spent = {note.id for step in trail for note in followed(step)}
         found = []
         for record in reversed(self._store.records(owner=OWNER, topic=str(stage))):
-            # Followed once is enough: "left" or "noop" would otherwise hold Mario there for ever.
-            if record.id in spent or (place := (details := self._details(record)).place) is None:
+            if record.id in spent or (place := (note := self._note(record)).place) is None:
                 continue
-            ahead = _ahead(record, place, details.danger_x, position, trail[-1] if trail else None)
-            if ahead is not None:
+            if (ahead := _ahead(note, place, position, trail[-1] if trail else None)) is not None:
                 scores = {"weight": record.importance, "pixels_off": place.x - position.x}
-                found.append(_recalled(record, details, ahead, scores))
-        found.sort(key=lambda memory: (memory.ahead, -memory.scores["weight"]))
-        lessons = [memory for memory in found if memory.kind != "correction"]
+                failed = note.kind == "lesson" and record.importance < FAILED_BELOW_WEIGHT
+                found.append(_scored(note, scores, ahead=ahead, failed=failed))
+        found.sort(key=lambda note: (note.ahead, -note.scores["weight"]))
+        lessons = [note for note in found if note.kind != "correction"]
         return [
-            *[memory for memory in found if memory.kind == "correction"][:_MOST_CORRECTIONS],
-            *[memory for memory in lessons if not memory.failed][:_MOST_LESSONS],
-            *[memory for memory in lessons if memory.failed and not memory.ahead][:_MOST_FAILED_LESSONS],
+            *[note for note in found if note.kind == "correction"][:_MOST_CORRECTIONS],
+            *[note for note in lessons if not note.failed][:_MOST_LESSONS],
+            *[note for note in lessons if note.failed and not note.ahead][:_MOST_FAILED_LESSONS],
         ]
 
-    def for_description(self, description: str) -> list[Recalled]:
+    def for_description(self, description: str) -> list[Note]:
         """The corrections whose situation it matches, then the most fitting general advice."""
         matches = self._gate.lookup(description, owner=OWNER, kinds=["correction"])
+        now = self._store.counter(CLOCK)
         advice = retrieve(
-            self._store,
-            description,
-            now=self._store.counter(CLOCK),
-            limit=_MOST_ADVICE,
-            owner=OWNER,
-            kinds=["advice"],
+            self._store, description, now=now, limit=_MOST_ADVICE, owner=OWNER, kinds=["advice"]
         )
         return [
-            *(
-                _recalled(m.record, Details.of(m.record), None, {"words": m.words, "meaning": m.meaning})
-                for m in matches
-            ),
-            *(_recalled(found.record, Details.of(found.record), None, found.scores()) for found in advice),
+            *(_scored(Note.of(m.record), {"words": m.words, "meaning": m.meaning}) for m in matches),
+            *(_scored(Note.of(found.record), found.scores()) for found in advice),
         ]
 
-    def _details(self, record: Record) -> Details:
+    def _note(self, record: Record) -> Note:
+        """Parsed once, since every decision visits every note of the stage. Its weight may be stale."""
         if record.id not in self._parsed:
-            self._parsed[record.id] = Details.of(record)
+            self._parsed[record.id] = Note.of(record)
         return self._parsed[record.id]
 
 
@@ -110,32 +103,21 @@ def followed(step: Step) -> list[Recalled]:
     return [m for m in step.recalled if m.ahead == 0 and is_obeyed(m) and step.before.footing != "air"]
 
 
-def _ahead(
-    record: Record, place: Place, danger_x: int | None, position: Position, last: Step | None
-) -> int | None:
+def _ahead(note: Note, place: Place, position: Position, last: Step | None) -> int | None:
     """Pixels to go, 0 at the place, or None if the note is for elsewhere."""
     to_go = place.x - position.x
     if place.area != position.area or -to_go > _OVERSHOOT_PIXELS:
         return None
     if to_go > _EARLY_PIXELS:
         return to_go if to_go <= _AHEAD_PIXELS else None
-    if record.kind == "correction":
+    if note.kind == "correction":
         jumped_over = last is not None and last.before.x < place.x - _EARLY_PIXELS
         return 0 if jumped_over or -to_go <= _LATE_PIXELS else None
-    latest_x = min(max(place.x + _LATE_PIXELS, danger_x or 0), place.x + _LATEST_LESSON_PIXELS)
+    latest_x = min(max(place.x + _LATE_PIXELS, note.danger_x or 0), place.x + _LATEST_LESSON_PIXELS)
     can_act = position.footing != "air" and abs(place.y - position.y) <= _LESSON_HEIGHT_PIXELS
     return 0 if can_act and position.x <= latest_x else None
 
 
-def _recalled(record: Record, details: Details, ahead: int | None, scores: dict[str, float]) -> Recalled:
-    return Recalled(
-        id=record.id,
-        kind=record.kind,
-        text=record.text,
-        action=details.action,
-        frames=details.frames,
-        ahead=ahead,
-        danger_x=details.danger_x,
-        failed=record.kind == "lesson" and record.importance < FAILED_BELOW_WEIGHT,
-        scores={name: round(score, 4) for name, score in scores.items()},
-    )
+def _scored(note: Note, scores: dict[str, float], **changes: object) -> Note:
+    rounded = {name: round(float(score), 4) for name, score in scores.items()}
+    return note.model_copy(update={"scores": rounded, **changes})
