@@ -1,13 +1,12 @@
 """What a comparison is likely to take, worked out with no call."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from mario_llm.comparison.grid import Arm, Comparison, Grid, Inputs
-from mario_llm.comparison.scheduler import DEFAULT_PROVIDER_LIMIT, Lane, lane_of
+from mario_llm.comparison.grid import NO_SERVER, Arm, Comparison, Grid, Inputs, Server
 from mario_llm.comparison.summary import grid_warnings
 from mario_llm.core.display import Displayable
 from mario_llm.core.errors import UsageError, did_you_mean
@@ -17,7 +16,7 @@ from mario_llm.llm.remote.adapter import DEFAULT_MAX_TOKENS
 from mario_llm.llm.remote.providers import Metered, cost_usd, find_endpoint, load_providers
 from mario_llm.llm.specs import MARIO
 
-# Assumptions, which docs/comparing.md lists.
+# Assumptions, which docs/reference/comparisons.md lists.
 _PIXELS_A_DECISION = {"precise": 50, "classic": 25}
 _LIKELY_SHARE_OF_STAGE = 1 / 3
 _UNKNOWN_LENGTH = 3200
@@ -169,16 +168,13 @@ def _calls(arm: Arm, grid: Grid, clears: bool) -> int:
 
 def _seconds(comparison: Comparison, clears: bool) -> int:
     grid, jobs = comparison.settings, comparison.settings.jobs or 1
-    work: dict[Lane, float] = {}
-    episodes: Counter[Lane] = Counter()
+    work: defaultdict[Server, float] = defaultdict(float)
+    episodes: Counter[Server] = Counter()
     for arm in comparison.arms:
         playing = sum(_decisions(arm, stage, grid, clears) for stage in grid.stages) * grid.episodes
         a_call = _MARIO_SECONDS_A_CALL if arm.settings.model == MARIO else _SECONDS_A_CALL
-        seconds = _calls(arm, grid, clears) * a_call + playing * _SECONDS_A_BLIND_DECISION
-        work[lane_of(arm)] = work.get(lane_of(arm), 0.0) + seconds
-        episodes[lane_of(arm)] += grid.episodes * len(grid.stages)
-    by_lane = [
-        seconds / (min(grid.limits.get(lane[0], DEFAULT_PROVIDER_LIMIT), episodes[lane]) if lane[0] else 1)
-        for lane, seconds in work.items()
-    ]
-    return math.ceil(max(*by_lane, sum(seconds for lane, seconds in work.items() if lane[0]) / jobs))
+        work[arm.lane] += _calls(arm, grid, clears) * a_call + playing * _SECONDS_A_BLIND_DECISION
+        episodes[arm.lane] += grid.episodes * len(grid.stages)
+    here = work.pop(NO_SERVER, 0.0)
+    by_server = (seconds / min(grid.limit_of(server), episodes[server]) for server, seconds in work.items())
+    return math.ceil(max(here, *by_server, sum(work.values()) / jobs))

@@ -1,4 +1,4 @@
-"""What a comparison's directory holds: its arms, its grid, and where each episode lies."""
+"""What a comparison's directory holds: its grid, its arms with their inputs, and its episodes."""
 
 import hashlib
 import re
@@ -32,10 +32,23 @@ STICKY = 0.25
 MAX_ARMS = 64
 MAX_EPISODES = 1000
 MAX_JOBS = 256
+SHARED_FOLDER = "_shared"
+_DEFAULT_PROVIDER_LIMIT = 16
+_INPUTS_FILE = "inputs.json"
+_MAX_INPUTS_BYTES = 50 * MEGABYTE
 _STAGE_SETS = {"all": ALL_STAGES, "heldout": HELD_OUT}
+_WHY_MISSING = {
+    "budget": "stopped by the spending cap",
+    "interrupted": "interrupted",
+    "decision_limit": "stopped at an earlier decision limit",
+}
 
 type Role = Literal["model", "own", "control", "baseline"]
 CONTENDERS = ("model", "own")
+
+type Server = tuple[str, str | None]
+"""A provider, and the address that the user gave for it."""
+NO_SERVER: Server = ("", None)
 
 
 class _Record(BaseModel):
@@ -78,6 +91,15 @@ class Arm(_Record):
         return is_remote(self.settings.model)
 
     @property
+    def server(self) -> Server:
+        return self.provider, self.settings.base_url
+
+    @property
+    def lane(self) -> Server:
+        """The episodes of one lane share a limit on how many play at once."""
+        return self.server if self.is_remote else NO_SERVER
+
+    @property
     def league(self) -> str:
         """Arms are tested and ranked only against others of their league, and against the blind."""
         return self.contest + (" (with scene text)" if self.settings.scene else "")
@@ -115,6 +137,9 @@ class Grid(_Record):
         names = (name for listed in stages for name in listed.split(","))
         sets = (_STAGE_SETS.get(re.sub(r"[-_\s]", "", name.lower()), (name,)) for name in names)
         return tuple(dict.fromkeys(str(parse_stage(name)) for members in sets for name in members))
+
+    def limit_of(self, server: Server) -> int:
+        return self.limits.get(server[0], _DEFAULT_PROVIDER_LIMIT)
 
     @classmethod
     def checked(cls, **values: Any) -> Self:
@@ -176,145 +201,10 @@ class Comparison(_Record):
                 turn = (turn + 1) % len(self.arms)
 
 
-# § Read what became of one episode of a comparison.
-
-_WHY_MISSING = {
-    "budget": "stopped by the spending cap",
-    "interrupted": "interrupted",
-    "decision_limit": "stopped at an earlier decision limit",
-}
-
-
-@dataclass(frozen=True)
-class End:
-    """Where and how an attempt ended, or a life in a run with rewinds."""
-
-    step: int
-    kind: str
-    """An outcome of `play`, such as `died`, `stuck`, `cleared` or `decision_limit`."""
-    distance: int
-    """Pixels from the start of the stage."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class EpisodeSummary:
-    arm: str
-    stage: str
-    number: int
-    seed: int
-    directory: str
-    """Relative to the comparison, with forward slashes. It holds a play run if `started`."""
-    started: bool
-    outcome: str
-    """An outcome of `play`, or `missing`."""
-    missing: str = ""
-    """Why it is not scored."""
-    progress: float | None = None
-    """The mean over its attempts, never the best. None also where the stage's length is unknown."""
-    x: float | None = None
-    attempts: tuple[AttemptResult, ...] = ()
-    ends: tuple[End, ...] = ()
-    decisions: int = 0
-    deaths: int = 0
-    calls: int = 0
-    invalid_replies: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    model_seconds: float = 0.0
-    cost_usd: float | None = 0.0
-    buttons_hash: str = ""
-    """Equal for episodes in which the very same buttons were pressed."""
-
-    @property
-    def scored(self) -> bool:
-        return not self.missing
-
-
-def finished_result(root: Path, slot: Slot) -> PlayResult | None:
-    """None if the episode has yet to be played, in whole or in part."""
-    path = root / slot.directory
-    result = stored_result(Run(path)) if (path / "result.json").exists() else None
-    return result if result is not None and is_finished(result, slot.settings) else None
-
-
-def read_episode(root: Path, slot: Slot, failure: str = "") -> EpisodeSummary:
-    """`failure` is what kept the episode from being played, where its own directory can't say."""
-    path = root / slot.directory
-    started = (path / "run.json").exists()
-    result, usage, steps = None, Usage(), []
-    try:
-        if started:
-            run = Run(path)
-            result, steps = stored_result(run), read_steps(run)
-            usage = logged_usage(run) if result is None else _usage(result)
-            if (scoring := scoring_of(run)) != slot.scoring:
-                result, failure = (
-                    None,
-                    f"scoring version {scoring}, in a comparison of version {slot.scoring}",
-                )
-    except UsageError as error:
-        result, failure = None, str(error)
-    final = result if result is not None and is_finished(result, slot.settings) else None
-    attempts = final.by_attempt or (_unplayed(final),) if final else ()
-    progress = [attempt.progress for attempt in attempts if attempt.progress is not None]
-    return EpisodeSummary(
-        arm=slot.arm.name,
-        stage=slot.stage,
-        number=slot.number,
-        seed=slot.settings.seed,
-        directory=slot.directory,
-        started=started,
-        outcome=final.outcome if final else "missing",
-        missing="" if final else one_line(failure or _why_missing(result, started), 400),
-        progress=round(fmean(progress), 2) if progress else None,
-        x=round(fmean(attempt.x for attempt in attempts), 1) if attempts else None,
-        attempts=attempts,
-        ends=_ends(steps, final.outcome) if final else (),
-        decisions=len(steps),
-        deaths=sum(step.ending == "died" for step in steps),
-        calls=usage.calls,
-        invalid_replies=usage.invalid_replies,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        model_seconds=usage.seconds,
-        cost_usd=usage.cost_usd,
-        buttons_hash=hashlib.sha256(repr([step.buttons for step in steps]).encode()).hexdigest()[:16],
-    )
-
-
-def _usage(result: PlayResult) -> Usage:
-    tokens = result.input_tokens, result.output_tokens
-    return Usage(result.calls, result.invalid_replies, *tokens, result.model_seconds, result.cost_usd)
-
-
-def _unplayed(result: PlayResult) -> AttemptResult:
-    return AttemptResult(outcome=result.outcome, progress=result.progress, x=result.x, decisions=0)
-
-
-def _why_missing(result: PlayResult | None, started: bool) -> str:
-    if result is None:
-        return "not finished" if started else "not played yet"
-    return _WHY_MISSING.get(result.outcome, result.message or "failed")
-
-
-def _ends(steps: list[Step], outcome: str) -> tuple[End, ...]:
-    unended = "decision_limit" if outcome == "decision_limit" else "moves_ended"
-    return tuple(
-        End(step.number, step.ending or unended, step.after.distance)
-        for step in steps
-        if step.ending or step is steps[-1]
-    )
-
-
-# § An arm's prompts, examples, moves and first memory. The comparison keeps its own copy of each.
-
-SHARED_FOLDER = "_shared"
-_INPUTS_FILE = "inputs.json"
-_MAX_INPUTS_BYTES = 50 * MEGABYTE
-
-
 @dataclass(frozen=True)
 class Inputs:
+    """An arm's prompts, examples, moves and first memory. The comparison keeps its own copy of each."""
+
     prompts: dict[str, str] = field(default_factory=dict)
     examples: list[Example] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
@@ -373,3 +263,125 @@ def prepare_episode(root: Path, slot: Slot, inputs: Inputs) -> Path:
             run.update_manifest(settings=slot.settings.model_dump())
             run.clear_result()
     return path
+
+
+@dataclass(frozen=True)
+class End:
+    """Where and how an attempt ended, or a life in a run with rewinds."""
+
+    step: int
+    kind: str
+    """An outcome of `play`, such as `died`, `stuck`, `cleared` or `decision_limit`."""
+    distance: int
+    """Pixels from the start of the stage."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodeSummary:
+    arm: str
+    stage: str
+    number: int
+    seed: int
+    directory: str
+    """Relative to the comparison, with forward slashes. It holds a play run if `started`."""
+    started: bool
+    outcome: str
+    """An outcome of `play`, or `missing`."""
+    missing: str = ""
+    """Why it is not scored."""
+    progress: float | None = None
+    """The mean over its attempts, never the best. None also where the stage's length is unknown."""
+    x: float | None = None
+    attempts: tuple[AttemptResult, ...] = ()
+    ends: tuple[End, ...] = ()
+    decisions: int = 0
+    deaths: int = 0
+    calls: int = 0
+    invalid_replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model_seconds: float = 0.0
+    cost_usd: float | None = 0.0
+    buttons_hash: str = ""
+    """Equal for episodes in which the very same buttons were pressed."""
+
+    @property
+    def scored(self) -> bool:
+        return not self.missing
+
+
+def unplayed(run: Run, comparison: Comparison) -> list[Slot]:
+    """The episodes that have yet to be played, in whole or in part."""
+    return [slot for slot in comparison.slots() if finished_result(run.path, slot) is None]
+
+
+def finished_result(root: Path, slot: Slot) -> PlayResult | None:
+    path = root / slot.directory
+    result = stored_result(Run(path)) if (path / "result.json").exists() else None
+    return result if result is not None and is_finished(result, slot.settings) else None
+
+
+def read_episode(root: Path, slot: Slot, failure: str = "") -> EpisodeSummary:
+    """`failure` is what kept the episode from being played, where its own directory can't say."""
+    path = root / slot.directory
+    started = (path / "run.json").exists()
+    result, usage, steps = None, Usage(), []
+    try:
+        if started:
+            run = Run(path)
+            result, steps = stored_result(run), read_steps(run)
+            usage = logged_usage(run) if result is None else _usage(result)
+            if (scoring := scoring_of(run)) != slot.scoring:
+                raise UsageError(f"scoring version {scoring}, in a comparison of version {slot.scoring}")
+    except UsageError as error:
+        result, failure = None, str(error)
+    final = result if result is not None and is_finished(result, slot.settings) else None
+    attempts = final.by_attempt or (_unplayed(final),) if final else ()
+    progress = [attempt.progress for attempt in attempts if attempt.progress is not None]
+    return EpisodeSummary(
+        arm=slot.arm.name,
+        stage=slot.stage,
+        number=slot.number,
+        seed=slot.settings.seed,
+        directory=slot.directory,
+        started=started,
+        outcome=final.outcome if final else "missing",
+        missing="" if final else one_line(failure or _why_missing(result, started), 400),
+        progress=round(fmean(progress), 2) if progress else None,
+        x=round(fmean(attempt.x for attempt in attempts), 1) if attempts else None,
+        attempts=attempts,
+        ends=_ends(steps, final.outcome) if final else (),
+        decisions=len(steps),
+        deaths=sum(step.ending == "died" for step in steps),
+        calls=usage.calls,
+        invalid_replies=usage.invalid_replies,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        model_seconds=usage.seconds,
+        cost_usd=usage.cost_usd,
+        buttons_hash=hashlib.sha256(repr([step.buttons for step in steps]).encode()).hexdigest()[:16],
+    )
+
+
+def _usage(result: PlayResult) -> Usage:
+    tokens = result.input_tokens, result.output_tokens
+    return Usage(result.calls, result.invalid_replies, *tokens, result.model_seconds, result.cost_usd)
+
+
+def _unplayed(result: PlayResult) -> AttemptResult:
+    return AttemptResult(outcome=result.outcome, progress=result.progress, x=result.x, decisions=0)
+
+
+def _why_missing(result: PlayResult | None, started: bool) -> str:
+    if result is None:
+        return "not finished" if started else "not played yet"
+    return _WHY_MISSING.get(result.outcome, result.message or "failed")
+
+
+def _ends(steps: list[Step], outcome: str) -> tuple[End, ...]:
+    unended = "decision_limit" if outcome == "decision_limit" else "moves_ended"
+    return tuple(
+        End(step.number, step.ending or unended, step.after.distance)
+        for step in steps
+        if step.ending or step is steps[-1]
+    )

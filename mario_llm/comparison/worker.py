@@ -1,14 +1,14 @@
-"""Play episodes in this process, on models that they share."""
+"""Play episodes in this process, on models and emulators that they share."""
 
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Protocol
 
 from mario_llm.comparison.grid import is_remote
-from mario_llm.comparison.supervisor import Abandonable, Link, LinkGate, stop_if_interrupted
+from mario_llm.comparison.scheduler import ArmBudget, Executor
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Event, Listener, Notice, Working, ignore
 from mario_llm.core.run import reopen_run
@@ -17,66 +17,19 @@ from mario_llm.game.players.own import UserPlayer, UserPlayers
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import Stage
+from mario_llm.llm.budget import POLL_SECONDS
 from mario_llm.llm.specs import open_model
-from mario_llm.llm.types import InProcess, Model, ModelOptions
+from mario_llm.llm.types import InProcess, Model, ModelOptions, Reply, Request
 from mario_llm.memory.embedding import SentenceEmbedder
 
-# § Emulators that episodes pass on to each other, since starting one costs as much as ten moves.
-
-_MAX_IDLE = 32
-
-
-class Consoles:
-    def __init__(self) -> None:
-        self._idle: list[tuple[tuple[Stage, bool], Game]] = []
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def borrow(self, stage: Stage, keep_earlier_frames: bool) -> Iterator[Game]:
-        """In whatever state it was left: every attempt begins by restoring the start."""
-        kind = stage, keep_earlier_frames
-        with self._lock:
-            place = next((place for place, idle in enumerate(self._idle) if idle[0] == kind), None)
-            game = None if place is None else self._idle.pop(place)[1]
-        game = game or Game(*kind)
-        try:
-            yield game
-        finally:
-            with self._lock:
-                self._idle.append((kind, game))
-            self.close(keep=_MAX_IDLE)
-
-    def close(self, keep: int = 0) -> None:
-        with self._lock:
-            while len(self._idle) > keep:
-                self._idle.pop(0)[1].__exit__()
-
-
-# § Play episodes in this process, on models that they share.
+GRACE_SECONDS = 3.0
+"""How long after Ctrl-C a call in flight may still deliver its reply, which is paid for either way."""
+_MAX_IDLE_EMULATORS = 32
 
 type _Key = tuple[str, ModelOptions]
 
 
-class Venue(Protocol):
-    """Where episodes are played: this machine, or a cluster."""
-
-    @property
-    def default_jobs(self) -> int: ...
-
-    @property
-    def cores(self) -> int | None:
-        """Those that episodes with no server must share. None where they are spread over machines."""
-
-    def check(self, arms: Sequence[PlaySettings], on_event: Listener) -> None:
-        """Raise `UsageError` for a model that can't be opened, as for want of its key."""
-
-    def play(self, path: Path, link: Link) -> str:
-        """Returns what kept the episode from a result, or nothing."""
-
-    def close(self) -> None: ...
-
-
-class Machine:
+class Worker:
     """A server's model stays open. Of the others one is loaded at a time, and one episode plays on it."""
 
     default_jobs = 1
@@ -87,7 +40,7 @@ class Machine:
         self.cores = os.process_cpu_count() or 1
         self._remote: dict[_Key, Model] = {}
         self._loaded: tuple[_Key, Model] | None = None
-        self._consoles = Consoles()
+        self._emulators = EmulatorPool()
         self._opening = threading.Lock()
         self._in_use = threading.Lock()
         self._thread = threading.local()
@@ -99,22 +52,28 @@ class Machine:
             if is_remote(settings.model):
                 self._remote_model(settings)
 
-    def play(self, path: Path, link: Link, players: UserPlayers | None = None) -> str:
-        """A worker's `players` come with each episode."""
+    def play(
+        self, path: Path, budget: ArmBudget, on_event: Listener, players: UserPlayers | None = None
+    ) -> str:
+        """On a cluster, the `players` come with each episode."""
 
-        def on_event(event: Event) -> None:
+        def stop_if_interrupted() -> None:
+            if budget.is_interrupted():
+                raise KeyboardInterrupt
+
+        def tell(event: Event) -> None:
             if isinstance(event, Notice | Working):
-                link.tell(event)
-                stop_if_interrupted(link)  # a download has no other chance to stop
+                on_event(event)
+                stop_if_interrupted()  # a download has no other chance to stop
 
-        self._thread.listener = on_event
-        audience = Audience(on_event, after_step=lambda: stop_if_interrupted(link))
+        self._thread.listener = tell
+        audience = Audience(tell, after_step=stop_if_interrupted)
         try:
             with reopen_run(path) as run:
-                settings, games = PlaySettings.of(run), self._consoles.borrow
+                settings, games = PlaySettings.of(run), self._emulators.borrow
                 own = (players or self._players).get(settings.model)
-                with self._model(settings, link) as model, self._sole_use(settings.model, own):
-                    Runner(run, model, audience, LinkGate(link), self._embedder, games, own).play()
+                with self._model(settings, budget) as model, self._sole_use(settings.model, own):
+                    Runner(run, model, audience, budget, self._embedder, games, own).play()
         except UsageError as error:
             return str(error)
         except KeyboardInterrupt:
@@ -123,18 +82,18 @@ class Machine:
 
     def close(self) -> None:
         self._remote.clear()
-        self._consoles.close()
+        self._emulators.close()
         self._embedder = SentenceEmbedder(self._tell)
         if self._in_use.acquire(blocking=False):
             self._unload()
             self._in_use.release()
 
     @contextmanager
-    def _model(self, settings: PlaySettings, link: Link) -> Iterator[Model | None]:
+    def _model(self, settings: PlaySettings, budget: ArmBudget) -> Iterator[Model | None]:
         if not settings.uses_model:
             yield None
         elif is_remote(settings.model):
-            yield Abandonable(self._remote_model(settings), link)
+            yield _InterruptibleModel(self._remote_model(settings), budget)
         else:
             # Held for the whole episode, so that no call's latency includes a wait for another's.
             with self._in_use:
@@ -165,3 +124,58 @@ class Machine:
     def _tell(self, event: Event) -> None:
         """What is shared speaks through the episode that is using it."""
         getattr(self._thread, "listener", ignore)(event)
+
+
+class EmulatorPool:
+    """Episodes pass emulators on to each other, since starting one costs as much as ten moves."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[tuple[Stage, bool], Game]] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def borrow(self, stage: Stage, keep_earlier_frames: bool) -> Iterator[Game]:
+        """In whatever state it was left: every attempt begins by restoring the start."""
+        kind = stage, keep_earlier_frames
+        with self._lock:
+            place = next((place for place, idle in enumerate(self._idle) if idle[0] == kind), None)
+            game = None if place is None else self._idle.pop(place)[1]
+        game = game or Game(*kind)
+        try:
+            yield game
+        finally:
+            with self._lock:
+                self._idle.append((kind, game))
+            self.close(keep=_MAX_IDLE_EMULATORS)
+
+    def close(self, keep: int = 0) -> None:
+        with self._lock:
+            while len(self._idle) > keep:
+                self._idle.pop(0)[1].__exit__()
+
+
+class _InterruptibleModel:
+    """A server's model whose call is left behind on Ctrl-C, since no thread can be killed."""
+
+    def __init__(self, model: Model, budget: ArmBudget) -> None:
+        self.paid = model.paid
+        self._model = model
+        self._budget = budget
+
+    def complete(self, request: Request) -> Reply:
+        reply: Future[Reply] = Future()
+        threading.Thread(target=self._call, args=(request, reply), daemon=True).start()
+        while not wait([reply], POLL_SECONDS).done:
+            if self._budget.is_interrupted() and not wait([reply], GRACE_SECONDS).done:
+                raise KeyboardInterrupt
+        return reply.result()
+
+    def _call(self, request: Request, reply: Future[Reply]) -> None:
+        try:
+            reply.set_result(self._model.complete(request))
+        except BaseException as error:  # noqa: BLE001 (raised again in the episode's thread)
+            reply.set_exception(error)
+
+
+Machine = Worker
+Venue = Executor

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -17,6 +18,22 @@ class MarioError(Exception):
 
 class UsageError(MarioError):
     """Bad usage, input or set-up. The command exits with 2."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, or a stopped notebook cell. The run is saved, and `result.run` can be resumed."""
+
+    def __init__(self, result: Any) -> None:
+        """`result` is what the play, the comparison or the town would have returned."""
+        super().__init__(f"Interrupted. Resume {result.run} to go on.")
+        self.result = result
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback."""
+        players = getattr(self.result, "arms", [self.result])
+        is_own = any("own player" in getattr(player, "labels", ()) for player in players)
+        model = ", model=YOUR_PLAYER" if is_own else ""
+        return [f"Stopped, and saved. To go on: mario_llm.resume({str(self.result.run)!r}{model})"]
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -39,9 +56,7 @@ def bad_flag(error: ValidationError, values: Mapping[str, object], **flags: str)
     return UsageError(f"--{flag} can't be {one_line(repr(values.get(name)), 60)}. {problem}.")
 
 
-# § The optional packages, and how to get them.
-
-# By their own names: mario-llm is not on PyPI, so `pip install mario-llm[hf]` would fetch a stranger's code.
+# The extras by their own names: mario-llm is not on PyPI, so `mario-llm[hf]` would fetch a stranger's code.
 EXTRAS = {
     "cluster": ("distributed>=2025.5",),
     "hf": ("accelerate>=1.1", "num2words>=0.5", "torch>=2.8", "torchvision>=0.23", "transformers>=5.15,<6"),

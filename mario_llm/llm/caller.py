@@ -10,18 +10,24 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
-from pydantic import BaseModel
-
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, Notice, ignore
 from mario_llm.core.files import lower_keys
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, RunWriter, derive_seed
 from mario_llm.core.text import one_line
-from mario_llm.llm.budget import Bill, Gate
+from mario_llm.llm.budget import CALLS, POLL_SECONDS, Budget, Hold, read_charges
+from mario_llm.llm.budget import LoggedCall as LoggedCall
 from mario_llm.llm.types import REFUSALS, InProcess, Message, Model, NoVision, ProviderError, Reply, Request
 
-# § Find the JSON object in what a model wrote. Nothing is ever repaired.
+_BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
+# A call that timed out may still be billed, so it is tried less often.
+_MAX_TIMEOUT_RETRIES = 2
+_MAX_WAIT_SECONDS = 300.0
+_MAX_ECHOED_CHARACTERS = 2000
+_AGAIN = "/again"
+_CAP_USED_UP = "the output cap was used up before the reply ended"
+_UNKNOWN_PRICE = "The price of this model is unknown, so --max-cost can't hold. Limit the run with {flag}."
 
 MAX_REPLY_CHARACTERS = 1_000_000
 MAX_DEPTH = 32
@@ -40,10 +46,211 @@ class InvalidReply(Exception):
     """The model's fault. The message is shown to it when it is asked again."""
 
 
+@dataclass
+class Usage:
+    calls: int = 0
+    invalid_replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0
+    cost_usd: float | None = 0.0
+    """None once any call's price is unknown."""
+    second_asks: int = 0
+
+    def add(self, call: LoggedCall) -> None:
+        reply = call.reply
+        self.calls += 1
+        self.second_asks += call.id.endswith(_AGAIN)
+        self.input_tokens += reply.input_tokens or 0
+        self.output_tokens += reply.output_tokens or 0
+        self.seconds += call.seconds
+        known = self.cost_usd is not None and reply.cost_usd is not None
+        self.cost_usd = (self.cost_usd or 0.0) + (reply.cost_usd or 0.0) if known else None
+
+
+def logged_usage(run: Run, journal: str = CALLS) -> Usage:
+    """Without `invalid_replies`, which are known only by playing the run."""
+    usage = Usage()
+    for call in run.records(journal, LoggedCall):
+        usage.add(call)
+    return usage
+
+
+@dataclass(frozen=True)
+class Answer[T]:
+    value: T | None
+    """None if the second ask was invalid too."""
+    call_ids: tuple[str, ...]
+    problem: str = ""
+
+
+class Asks(Protocol):
+    """A `Caller`, or something in front of one."""
+
+    def ask[T](
+        self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T], /
+    ) -> Answer[T]: ...
+
+
+class Caller:
+    """Asks a model on behalf of one run. A call whose id is in the run's log is never made again."""
+
+    def __init__(
+        self,
+        model: Model,
+        run: RunWriter,
+        prompts: Prompts,
+        budget: Budget,
+        seed: int = 0,
+        on_event: Listener = ignore,
+        *,
+        journal: str = CALLS,
+        limit_flag: str = "--max-decisions",
+        no_vision_note: str | None = None,
+    ) -> None:
+        """With a `no_vision_note`, which the user is told, a model that refuses pictures gets none."""
+        self.usage = Usage()
+        self._model = model
+        self._run = run
+        self._log = run.journal(journal)
+        self._unknown_price = _UNKNOWN_PRICE.format(flag=limit_flag)
+        self._prompts = prompts
+        self._budget = Budget(budget.cap_usd, read_charges(run)) if budget.unread else budget
+        self._seed = seed
+        self._on_event = on_event
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+        self._no_vision_note = no_vision_note
+        self._drops_pictures = False
+        for call in run.records(journal, LoggedCall):
+            self.usage.add(call)
+            self._drops_pictures |= no_vision_note in call.reply.notes
+
+    def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
+        """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.
+
+        `parse` gets the reply's JSON object, with its keys in lower case.
+        """
+        call_ids = (call_id, call_id + _AGAIN)
+        problem = ""
+        for asked, current_id in enumerate(call_ids, 1):
+            reply = self._reply(current_id, replace(request, seed=derive_seed(self._seed, current_id)))
+            try:
+                return Answer(parse(self._read(reply, request)), call_ids[:asked])
+            except InvalidReply as error:
+                problem = one_line(str(error), 300)
+            with self._lock:
+                self.usage.invalid_replies += 1
+            request = self._with_complaint(request, reply, problem)
+        return Answer(None, call_ids, problem)
+
+    def has_logged(self, call_id: str) -> bool:
+        return call_id in self._log
+
+    def _read(self, reply: Reply, request: Request) -> dict[str, Any]:
+        if reply.finish == "length":
+            self._say_once(f"A reply is invalid: {_CAP_USED_UP}. Raise --max-tokens, or lower --effort.")
+            raise InvalidReply(_CAP_USED_UP)
+        if reply.finish == "refusal":
+            raise InvalidReply("the model refused to answer")
+        return read_object(reply.text, request.schema.get("properties", {}))
+
+    def _with_complaint(self, request: Request, reply: Reply, problem: str) -> Request:
+        echoed = one_line(reply.text, _MAX_ECHOED_CHARACTERS) or "(nothing)"
+        complaint = self._prompts.render("models/ask_again", problem=problem)
+        turns = (Message("assistant", (echoed,)), Message("user", (complaint,)))
+        return replace(request, messages=request.messages + turns)
+
+    def _reply(self, call_id: str, request: Request) -> Reply:
+        if (logged := self._log.get(call_id)) is not None:
+            return Reply(**logged["reply"])
+        while (hold := self._budget.reserve(self._model.paid)) is None:
+            pass
+        try:
+            described = self._describe(self._as_sent(request))
+            reply, seconds = self._complete(request, hold)
+            if self._drops_pictures and self._no_vision_note:  # perhaps only since this very call
+                described = self._describe(self._as_sent(request))
+                reply = replace(reply, notes=[*reply.notes, self._no_vision_note])
+            self._log.append(call_id, {"request": described, "reply": asdict(reply), "seconds": seconds})
+            with self._lock:
+                self.usage.add(LoggedCall(id=call_id, reply=reply, seconds=seconds))
+        except BaseException as error:
+            self._budget.fail(hold, error)
+            raise
+        self._budget.settle(hold, reply.cost_usd or 0.0)
+        for note in reply.notes + ([self._unknown_price] if reply.cost_usd is None else []):
+            self._say_once(note)
+        return reply
+
+    def _complete(self, request: Request, hold: Hold) -> tuple[Reply, float]:
+        if isinstance(self._model, InProcess):
+            self._model.load()
+        for retries in itertools.count():
+            started = time.perf_counter()
+            try:
+                return self._model.complete(self._as_sent(request)), round(time.perf_counter() - started, 4)
+            except ProviderError as error:
+                if isinstance(error, NoVision) and self._no_vision_note and not self._drops_pictures:
+                    self._drops_pictures = True
+                    return self._complete(request, hold)
+                if error.kind in REFUSALS and not (hold.proven or self.usage.calls):
+                    raise UsageError(str(error)) from error
+                wait = self._wait_after(error, retries)
+                self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
+                self._sleep(wait)
+        raise AssertionError("unreachable")
+
+    def _sleep(self, seconds: float) -> None:
+        """In short steps where another thread may stop the run meanwhile."""
+        while self._budget.can_stop and seconds > POLL_SECONDS:
+            time.sleep(POLL_SECONDS)
+            self._budget.check()
+            seconds -= POLL_SECONDS
+        time.sleep(seconds)
+        self._budget.check()
+
+    def _as_sent(self, request: Request) -> Request:
+        if not self._drops_pictures:
+            return request
+        texts = (replace(m, parts=tuple(p for p in m.parts if isinstance(p, str))) for m in request.messages)
+        return replace(request, messages=tuple(texts))
+
+    def _wait_after(self, error: ProviderError, retries: int) -> float:
+        """How long to wait before the next try. Raises if there should be none."""
+        allowed = _MAX_TIMEOUT_RETRIES if error.kind == "timeout" else len(_BACKOFF_SECONDS)
+        if error.kind in ("key", "setup", "quota"):
+            raise error
+        if retries >= allowed:
+            raise ProviderError(f"{error} Gave up after {retries + 1} tries.", error.kind) from error
+        wait = _BACKOFF_SECONDS[retries] if error.retry_after is None else error.retry_after
+        if wait > _MAX_WAIT_SECONDS:
+            raise ProviderError(f"{error} It asks for a wait of {wait:.0f} s.", error.kind) from error
+        return wait
+
+    def _describe(self, request: Request) -> dict[str, Any]:
+        messages = [
+            {
+                "role": message.role,
+                "parts": [
+                    {"text": part} if isinstance(part, str) else {"image": self._run.put_image(part.png)}
+                    for part in message.parts
+                ],
+            }
+            for message in request.messages
+        ]
+        return {"messages": messages, "schema": request.schema}
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._on_event(Notice(text))
+
+
 def read_object(text: str, expected_keys: Collection[str]) -> dict[str, Any]:
     """The object outside any thinking that has most of the expected keys, with its keys in lower case.
 
-    Of equals the last one wins, since a model that corrects itself does so afterwards.
+    Of equals the last one wins, since a model that corrects itself does so afterwards. Nothing is repaired.
     """
     if not text.strip():
         raise InvalidReply("it is empty")
@@ -125,209 +332,3 @@ def _is_too_deep(value: Any, room: int = MAX_DEPTH) -> bool:
         return False
     items = value.values() if isinstance(value, dict) else value
     return room == 0 or any(_is_too_deep(item, room - 1) for item in items)
-
-
-# § All that sits above a model, written once: the call log, the budget, retries and JSON validation.
-
-_BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
-# A call that timed out may still be billed, so it is tried less often.
-_MAX_TIMEOUT_RETRIES = 2
-_MAX_WAIT_SECONDS = 300.0
-_MAX_ECHOED_CHARACTERS = 2000
-_AGAIN = "/again"
-_CAP_USED_UP = "the output cap was used up before the reply ended"
-_UNKNOWN_PRICE = "The price of this model is unknown, so --max-cost can't hold. Limit the run with {flag}."
-
-
-@dataclass
-class Usage:
-    calls: int = 0
-    invalid_replies: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    seconds: float = 0.0
-    cost_usd: float | None = 0.0
-    """None once any call's price is unknown."""
-    second_asks: int = 0
-
-    def add(self, call: "LoggedCall") -> None:
-        reply = call.reply
-        self.calls += 1
-        self.second_asks += call.id.endswith(_AGAIN)
-        self.input_tokens += reply.input_tokens or 0
-        self.output_tokens += reply.output_tokens or 0
-        self.seconds += call.seconds
-        known = self.cost_usd is not None and reply.cost_usd is not None
-        self.cost_usd = (self.cost_usd or 0.0) + (reply.cost_usd or 0.0) if known else None
-
-
-def logged_usage(run: Run, journal: str = "calls") -> Usage:
-    """Without `invalid_replies`, which are known only by playing the run."""
-    usage = Usage()
-    for call in run.records(journal, LoggedCall):
-        usage.add(call)
-    return usage
-
-
-class LoggedCall(BaseModel):
-    id: str
-    reply: Reply
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Answer[T]:
-    value: T | None
-    """None if the second ask was invalid too."""
-    call_ids: tuple[str, ...]
-    problem: str = ""
-
-
-class Asks(Protocol):
-    """A `Caller`, or something in front of one."""
-
-    def ask[T](
-        self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T], /
-    ) -> Answer[T]: ...
-
-
-class Caller:
-    """Asks a model on behalf of one run. A call whose id is in the run's log is never made again."""
-
-    def __init__(
-        self,
-        model: Model,
-        run: RunWriter,
-        prompts: Prompts,
-        budget: Gate,
-        seed: int = 0,
-        on_event: Listener = ignore,
-        *,
-        journal: str = "calls",
-        limit_flag: str = "--max-decisions",
-        no_vision_note: str | None = None,
-    ) -> None:
-        """With a `no_vision_note`, which the user is told, a model that refuses pictures gets none."""
-        self.usage = Usage()
-        self._model = model
-        self._run = run
-        self._log = run.journal(journal)
-        self._unknown_price = _UNKNOWN_PRICE.format(flag=limit_flag)
-        self._prompts = prompts
-        self._budget = budget
-        self._seed = seed
-        self._on_event = on_event
-        self._said: set[str] = set()
-        self._lock = threading.Lock()
-        self._no_vision_note = no_vision_note
-        self._drops_pictures = False
-        for call in run.records(journal, LoggedCall):
-            budget.charge(call.reply.cost_usd or 0.0)
-            self.usage.add(call)
-            self._drops_pictures |= no_vision_note in call.reply.notes
-
-    def ask[T](self, call_id: str, request: Request, parse: Callable[[dict[str, Any]], T]) -> Answer[T]:
-        """Get a value that `parse` accepts, asking once more if it raises `InvalidReply`.
-
-        `parse` gets the reply's JSON object, with its keys in lower case.
-        """
-        call_ids = (call_id, call_id + _AGAIN)
-        problem = ""
-        for asked, current_id in enumerate(call_ids, 1):
-            reply = self._reply(current_id, replace(request, seed=derive_seed(self._seed, current_id)))
-            try:
-                return Answer(parse(self._read(reply, request)), call_ids[:asked])
-            except InvalidReply as error:
-                problem = one_line(str(error), 300)
-            with self._lock:
-                self.usage.invalid_replies += 1
-            request = self._with_complaint(request, reply, problem)
-        return Answer(None, call_ids, problem)
-
-    def has_logged(self, call_id: str) -> bool:
-        return call_id in self._log
-
-    def _read(self, reply: Reply, request: Request) -> dict[str, Any]:
-        if reply.finish == "length":
-            self._say_once(f"A reply is invalid: {_CAP_USED_UP}. Raise --max-tokens, or lower --effort.")
-            raise InvalidReply(_CAP_USED_UP)
-        if reply.finish == "refusal":
-            raise InvalidReply("the model refused to answer")
-        return read_object(reply.text, request.schema.get("properties", {}))
-
-    def _with_complaint(self, request: Request, reply: Reply, problem: str) -> Request:
-        echoed = one_line(reply.text, _MAX_ECHOED_CHARACTERS) or "(nothing)"
-        complaint = self._prompts.render("models/ask_again", problem=problem)
-        turns = (Message("assistant", (echoed,)), Message("user", (complaint,)))
-        return replace(request, messages=request.messages + turns)
-
-    def _reply(self, call_id: str, request: Request) -> Reply:
-        if (logged := self._log.get(call_id)) is not None:
-            return Reply(**logged["reply"])
-        with self._budget.admit(self._model.paid) as bill:
-            described = self._describe(self._as_sent(request))
-            reply, seconds = self._complete(request, bill)
-            if self._drops_pictures and self._no_vision_note:  # perhaps only since this very call
-                described = self._describe(self._as_sent(request))
-                reply = replace(reply, notes=[*reply.notes, self._no_vision_note])
-            self._log.append(call_id, {"request": described, "reply": asdict(reply), "seconds": seconds})
-            bill.cost_usd = reply.cost_usd or 0.0
-            with self._lock:
-                self.usage.add(LoggedCall(id=call_id, reply=reply, seconds=seconds))
-        for note in reply.notes + ([self._unknown_price] if reply.cost_usd is None else []):
-            self._say_once(note)
-        return reply
-
-    def _complete(self, request: Request, bill: Bill) -> tuple[Reply, float]:
-        if isinstance(self._model, InProcess):
-            self._model.load()
-        for retries in itertools.count():
-            started = time.perf_counter()
-            try:
-                return self._model.complete(self._as_sent(request)), round(time.perf_counter() - started, 4)
-            except ProviderError as error:
-                if isinstance(error, NoVision) and self._no_vision_note and not self._drops_pictures:
-                    self._drops_pictures = True
-                    return self._complete(request, bill)
-                if error.kind in REFUSALS and not (bill.proven or self.usage.calls):
-                    raise UsageError(str(error)) from error
-                wait = self._wait_after(error, retries)
-                self._on_event(Notice(f"{error} Trying again in {wait:g} s."))
-                (bill.pause or time.sleep)(wait)
-        raise AssertionError("unreachable")
-
-    def _as_sent(self, request: Request) -> Request:
-        if not self._drops_pictures:
-            return request
-        texts = (replace(m, parts=tuple(p for p in m.parts if isinstance(p, str))) for m in request.messages)
-        return replace(request, messages=tuple(texts))
-
-    def _wait_after(self, error: ProviderError, retries: int) -> float:
-        """How long to wait before the next try. Raises if there should be none."""
-        allowed = _MAX_TIMEOUT_RETRIES if error.kind == "timeout" else len(_BACKOFF_SECONDS)
-        if error.kind in ("key", "setup", "quota"):
-            raise error
-        if retries >= allowed:
-            raise ProviderError(f"{error} Gave up after {retries + 1} tries.", error.kind) from error
-        wait = _BACKOFF_SECONDS[retries] if error.retry_after is None else error.retry_after
-        if wait > _MAX_WAIT_SECONDS:
-            raise ProviderError(f"{error} It asks for a wait of {wait:.0f} s.", error.kind) from error
-        return wait
-
-    def _describe(self, request: Request) -> dict[str, Any]:
-        messages = [
-            {
-                "role": message.role,
-                "parts": [
-                    {"text": part} if isinstance(part, str) else {"image": self._run.put_image(part.png)}
-                    for part in message.parts
-                ],
-            }
-            for message in request.messages
-        ]
-        return {"messages": messages, "schema": request.schema}
-
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            self._on_event(Notice(text))

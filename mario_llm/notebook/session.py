@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,12 +17,11 @@ from typing import Any
 import mario_llm
 from mario_llm.api.arguments import listed_models, open_run
 from mario_llm.api.compare import CompareResult
-from mario_llm.api.interruption import Interrupted
 from mario_llm.api.memory import Note
 from mario_llm.comparison.estimate import Estimate
 from mario_llm.comparison.settings import read_wishes
 from mario_llm.core.display import Displayable
-from mario_llm.core.errors import MarioError, UsageError
+from mario_llm.core.errors import Interrupted, MarioError, UsageError
 from mario_llm.core.events import ignore
 from mario_llm.core.files import PathLike, as_path
 from mario_llm.core.run import RUNS_FOLDER, Run
@@ -31,170 +30,19 @@ from mario_llm.game.players.own import PlayerFailed
 from mario_llm.game.result import PlayResult
 from mario_llm.game.settings import OWN_PREFIX
 from mario_llm.game.steps import read_steps
-from mario_llm.llm.budget import BudgetReached
+from mario_llm.llm.budget import BudgetReached, read_charges
 from mario_llm.llm.remote.providers import load_providers, read_variable
 from mario_llm.llm.specs import canonical_spec
 from mario_llm.notebook.live import LivePanel
-from mario_llm.notebook.spending import Spending, logged_usd, models_of
+from mario_llm.notebook.spending import Spending, models_of
 from mario_llm.town.interview import TownAnswer
 from mario_llm.town.measures.summary import TownReport
 from mario_llm.town.runner import TownResult
 from mario_llm.town.setup import TownEstimate
 
-# § Show an error that explains itself without its traceback.
-
-
-@contextmanager
-def short_errors() -> Iterator[None]:
-    try:
-        yield
-    except PlayerFailed:
-        raise  # its traceback leads into the user's own code
-    except MarioError as error:
-        shorten(error, f"{type(error).__name__}: {error}")
-        raise
-
-
-def shorten(error: BaseException, text: str) -> None:
-    """IPython shows these lines in place of a traceback."""
-    vars(error)["_render_traceback_"] = text.splitlines
-
-
-# § What only Google Colab has: secrets, Drive and downloads.
-
 DRIVE = Path("/content/drive")
-
-
-def in_colab() -> bool:
-    return "google.colab" in sys.modules  # its kernel imports it at the start
-
-
-def drive_folder() -> Path:
-    """It exists only while Drive is mounted."""
-    return DRIVE / "MyDrive" / "mario-llm"
-
-
-def mount_drive() -> None:
-    if not in_colab():
-        raise UsageError("Google Drive can be mounted only in Colab. Switch it off to keep the runs here.")
-    try:
-        _colab("drive").mount(str(DRIVE))
-    except Exception as error:
-        raise UsageError(
-            f"Google Drive was not mounted ({one_line(str(error), 200)}). Allow the access, or switch it off."
-        ) from error
-
-
-def load_key(provider_name: str) -> None:
-    """Put this one provider's secret into the environment, where a key that is already set stands in."""
-    provider = load_providers().get(provider_name)
-    if not in_colab() or provider is None or not (name := provider.key_variable):
-        return
-    userdata = _colab("userdata")
-    try:
-        os.environ[name] = userdata.get(name)
-        return
-    except userdata.SecretNotFoundError:
-        problem = f"There is no secret {name}. Add it under the key icon at the left"
-    except userdata.NotebookAccessError:
-        problem = f"This notebook may not read the secret {name}. Allow it under the key icon at the left"
-    except userdata.TimeoutException:
-        problem = f"Colab gave no answer for the secret {name}. Keep its tab open, or set that variable"
-    if provider.paid and not read_variable(name):
-        raise UsageError(f"{problem}, and run the cell again.")
-
-
-def download(path: Path) -> None:
-    _colab("files").download(str(path))
-
-
-def _colab(name: str) -> ModuleType:
-    return importlib.import_module(f"google.colab.{name}")
-
-
-# § Do a cell's work with its keys and its live panel, under what is left of the notebook's budget.
-
 # What the later cells of the bundled notebooks call each kind of result.
 _NAMES = {"play": "run", "compare": "comparison", "town": "town"}
-
-
-@dataclass(frozen=True)
-class Purse:
-    budget_usd: float
-    folders: Sequence[Path]
-
-    def spend[R](
-        self,
-        twin: Callable[..., R],
-        flags: dict[str, Any],
-        path: Path,
-        earlier: Run | None,
-        named: Sequence[str] = (),
-    ) -> R:
-        """`earlier` is the run at `path` if it exists, and `named` are models that the flags don't show."""
-        given = [model for model in listed_models(flags.get("model")) if isinstance(model, str)]
-        specs = [*map(_canonical, [*given, *named]), *(models_of(earlier) if earlier else [])]
-        if not flags.get("dry_run") and not flags.get("scheduler"):
-            for provider in dict.fromkeys(spec.partition("/")[0] for spec in specs):
-                load_key(provider)
-        cap = self._cap(specs, path, earlier)
-        if isinstance(flags.get("max_cost"), int | float) and flags["max_cost"] < cap:
-            return self._follow(twin, flags, path)
-        try:
-            result = self._follow(twin, flags | {"max_cost": cap}, path)
-        except BudgetReached:
-            raise BudgetReached(self._way_on("run this cell again.")) from None
-        if getattr(result, "outcome", None) == "budget":
-            return replace(result, message=self._way_on(f"go on with: {_resume_call(path)}"))  # type: ignore[type-var]
-        return result
-
-    def _cap(self, specs: Sequence[str], path: Path, earlier: Run | None) -> float:
-        spending = Spending(self.folders, also=path)
-        left = round(self.budget_usd - spending.total_usd, 10)
-        # A new run knows no price yet, and would make its first call under any cap above 0.
-        left = left if left >= spending.dearest_call_usd(specs) else 0.0
-        return left + (logged_usd(earlier) if earlier else 0.0)
-
-    def _follow[R](self, twin: Callable[..., R], flags: dict[str, Any], path: Path) -> R:
-        with LivePanel(flags.get("on_event", ignore)) as panel:
-            try:
-                result = twin(**flags | {"on_event": panel})
-            except KeyboardInterrupt as stop:
-                with suppress(UsageError):  # stopped before there was a run
-                    Spending(self.folders).write_off_calls(Run(path))
-                is_saved = isinstance(stop, Interrupted)
-                shorten(
-                    stop,
-                    f"Stopped, and saved. To go on, in a new cell: {_resume_call(path)}"
-                    if is_saved
-                    else "Stopped.",
-                )
-                raise
-            finally:
-                Spending(self.folders)  # which records the cost, in case the run is deleted
-            panel.leave_out(getattr(result, "warnings", ()))
-        return result
-
-    def _way_on(self, then: str) -> str:
-        return (
-            f"{dollars(Spending(self.folders).total_usd)} is spent over all cells, and another call could "
-            f"pass the budget of {dollars(self.budget_usd)}. Raise it, run the settings again, and {then}"
-        )
-
-
-def _canonical(spec: str) -> str:
-    with suppress(UsageError):  # a baseline, or a mistake that the call itself explains
-        return canonical_spec(spec)
-    return spec
-
-
-def _resume_call(run: Path) -> str:
-    has_own_player = any(spec.startswith(OWN_PREFIX) for spec in models_of(Run(run)))
-    name, player = _NAMES[Run(run).manifest["kind"]], ", model=YOUR_PLAYER" if has_own_player else ""
-    return f"{name} = notebook.resume({str(run)!r}{player}); {name}"
-
-
-# § `Notebook`: the API as a notebook's cells use it.
 
 
 class Notebook(Displayable):
@@ -205,26 +53,27 @@ class Notebook(Displayable):
     """
 
     def __init__(self, budget: float = 1.0, *, drive: bool = False) -> None:
-        with short_errors():
+        with _short_errors():
             if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 <= budget < math.inf:
                 raise UsageError("The budget must be a number of dollars, 0 or more.")
             if drive:
-                mount_drive()
+                _mount_drive()
         self.budget = float(budget)
-        self._folders = RUNS_FOLDER.resolve(), drive_folder()
-        self.folder = drive_folder() if drive else RUNS_FOLDER.resolve()
+        # The one on Drive exists only while that is mounted.
+        self._folders = here, on_drive = RUNS_FOLDER.resolve(), DRIVE / "MyDrive" / "mario-llm"
+        self.folder = on_drive if drive else here
         self.folder.mkdir(exist_ok=True)
         self.memory = self.folder / "mario.db"
 
     @property
     def spent_usd(self) -> float:
-        return Spending(self._folders).total_usd
+        return Spending(self._folders).budget(self.budget).spent_usd
 
     def play(self, stage: str = "1-1", **flags: Any) -> PlayResult:
         return self._start("play", partial(mario_llm.play, stage), {"watch": True} | flags)
 
     def compare(self, file: PathLike | None = None, **flags: Any) -> CompareResult | Estimate:
-        with short_errors():
+        with _short_errors():
             wishes = None if file is None else read_wishes(as_path(file))
         if wishes is not None and "max_cost" in wishes.grid:
             flags.setdefault("max_cost", wishes.grid["max_cost"])
@@ -248,7 +97,7 @@ class Notebook(Displayable):
         self, text: str, *, run: PathLike | None = None, step: int | None = None, **flags: Any
     ) -> Note:
         """Into `memory`. Without a `step`, at the run's last chance to avoid how it ended."""
-        with short_errors(), LivePanel() as panel:
+        with _short_errors(), LivePanel() as panel:
             if run is not None and not step:
                 step = _last_chance(Run(as_path(run)))
             flags.setdefault("memory", self.memory)
@@ -257,32 +106,94 @@ class Notebook(Displayable):
 
     def download(self, file: PathLike | None) -> None:
         """From Colab to your computer. Anywhere else it says where the file is."""
-        with short_errors():
+        with _short_errors():
             if file is None or not as_path(file).is_file():
                 raise UsageError(f"There is no file to download{f': {file}' if file else ''}.")
-        if in_colab():
-            download(as_path(file))
+        if _in_colab():
+            _colab("files").download(str(as_path(file)))
             return
         with LivePanel() as panel:
             panel(mario_llm.Notice(f"The file is {as_path(file).resolve()}"))
 
     def _start[R](
-        self, kind: str, twin: Callable[..., R], flags: dict[str, Any], named: Sequence[str] = ()
+        self, kind: str, function: Callable[..., R], flags: dict[str, Any], models: Sequence[str] = ()
     ) -> R:
         stem = f"{datetime.now():%Y%m%d-%H%M%S}-{kind}"
         paths = (self.folder / (stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
         out = as_path(flags.get("out") or next(path for path in paths if not path.exists()))
-        with short_errors():
-            return self._purse.spend(twin, flags | {"out": out}, out, None, named)
+        with _short_errors():
+            return self._spend(function, flags | {"out": out}, out, [*map(_canonical, models)], 0.0)
 
-    def _go_on[R](self, twin: Callable[..., R], run: PathLike | None, flags: dict[str, Any]) -> R:
-        with short_errors():
+    def _go_on[R](self, function: Callable[..., R], run: PathLike | None, flags: dict[str, Any]) -> R:
+        with _short_errors():
             opened = open_run(run, self.folder)
-            return self._purse.spend(twin, flags | {"run": opened.path}, opened.path, opened)
+            models, spent_usd = [*models_of(opened).values()], sum(c.usd for c in read_charges(opened))
+            return self._spend(function, flags | {"run": opened.path}, opened.path, models, spent_usd)
 
-    @property
-    def _purse(self) -> Purse:
-        return Purse(self.budget, self._folders)
+    def _spend[R](
+        self,
+        function: Callable[..., R],
+        flags: dict[str, Any],
+        path: Path,
+        models: list[str],
+        spent_usd: float,
+    ) -> R:
+        """The run's cap is what it has spent so far and what the notebook has left, unless its own is lower.
+
+        `models` are those that the flags don't show.
+        """
+        given = [_canonical(model) for model in listed_models(flags.get("model")) if isinstance(model, str)]
+        models = given + models
+        if not flags.get("dry_run") and not flags.get("scheduler"):
+            for provider in dict.fromkeys(spec.partition("/")[0] for spec in models):
+                _load_key(provider)
+        spending = Spending(self._folders, also=path)
+        # A new run knows no price yet, and would make its first call under any cap above 0.
+        cap = spent_usd + round(spending.budget(self.budget).room_for(spending.dearest_call_usd(models)), 10)
+        if isinstance(flags.get("max_cost"), int | float) and flags["max_cost"] < cap:
+            return self._follow(function, flags, path)
+        try:
+            result = self._follow(function, flags | {"max_cost": cap}, path)
+        except BudgetReached:
+            raise BudgetReached(self._way_on("run this cell again.")) from None
+        if getattr(result, "outcome", None) == "budget":
+            return replace(result, message=self._way_on(f"go on with: {_resume_call(path)}"))  # type: ignore[type-var]
+        return result
+
+    def _follow[R](self, function: Callable[..., R], flags: dict[str, Any], path: Path) -> R:
+        with LivePanel(flags.get("on_event", ignore)) as panel:
+            try:
+                result = function(**flags | {"on_event": panel})
+            except KeyboardInterrupt as stop:
+                with suppress(UsageError):  # stopped before there was a run
+                    Spending(self._folders).write_off_calls(Run(path))
+                _shorten(stop, "Stopped.")
+                if isinstance(stop, Interrupted):
+                    _shorten(stop, f"Stopped, and saved. To go on, in a new cell: {_resume_call(path)}")
+                raise
+            finally:
+                Spending(self._folders)  # which records the cost, in case the run is deleted
+            panel.leave_out(getattr(result, "warnings", ()))
+        return result
+
+    def _way_on(self, then: str) -> str:
+        return (
+            f"{dollars(self.spent_usd)} is spent over all cells, and another call could "
+            f"pass the budget of {dollars(self.budget)}. Raise it, run the settings again, and {then}"
+        )
+
+
+def _canonical(spec: str) -> str:
+    with suppress(UsageError):  # a baseline, or a mistake that the call itself explains
+        return canonical_spec(spec)
+    return spec
+
+
+def _resume_call(path: Path) -> str:
+    run = Run(path)
+    has_own_player = any(spec.startswith(OWN_PREFIX) for spec in models_of(run).values())
+    name, player = _NAMES[run.manifest["kind"]], ", model=YOUR_PLAYER" if has_own_player else ""
+    return f"{name} = notebook.resume({str(path)!r}{player}); {name}"
 
 
 def _last_chance(run: Run) -> int:
@@ -291,3 +202,58 @@ def _last_chance(run: Run) -> int:
     if not steps:
         raise UsageError(f"The run {run.path} has no steps to correct.")
     return next((step for step in reversed(steps) if step.before.footing != "air"), steps[-1]).number
+
+
+@contextmanager
+def _short_errors() -> Iterator[None]:
+    """Show an error that explains itself without its traceback."""
+    try:
+        yield
+    except PlayerFailed:
+        raise  # its traceback leads into the user's own code
+    except MarioError as error:
+        _shorten(error, f"{type(error).__name__}: {error}")
+        raise
+
+
+def _shorten(error: BaseException, text: str) -> None:
+    """IPython shows these lines in place of a traceback."""
+    vars(error)["_render_traceback_"] = text.splitlines
+
+
+def _in_colab() -> bool:
+    return "google.colab" in sys.modules  # its kernel imports it at the start
+
+
+def _colab(name: str) -> ModuleType:
+    return importlib.import_module(f"google.colab.{name}")
+
+
+def _mount_drive() -> None:
+    if not _in_colab():
+        raise UsageError("Google Drive can be mounted only in Colab. Switch it off to keep the runs here.")
+    try:
+        _colab("drive").mount(str(DRIVE))
+    except Exception as error:
+        raise UsageError(
+            f"Google Drive was not mounted ({one_line(str(error), 200)}). Allow the access, or switch it off."
+        ) from error
+
+
+def _load_key(provider_name: str) -> None:
+    """Put this one provider's secret into the environment, where a key that is already set stands in."""
+    provider = load_providers().get(provider_name)
+    if not _in_colab() or provider is None or not (name := provider.key_variable):
+        return
+    userdata = _colab("userdata")
+    try:
+        os.environ[name] = userdata.get(name)
+        return
+    except userdata.SecretNotFoundError:
+        problem = f"There is no secret {name}. Add it under the key icon at the left"
+    except userdata.NotebookAccessError:
+        problem = f"This notebook may not read the secret {name}. Allow it under the key icon at the left"
+    except userdata.TimeoutException:
+        problem = f"Colab gave no answer for the secret {name}. Keep its tab open, or set that variable"
+    if provider.paid and not read_variable(name):
+        raise UsageError(f"{problem}, and run the cell again.")

@@ -1,21 +1,19 @@
 """What a notebook's runs have cost. It is read from disk, so no rerun, error or restart forgets any."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from mario_llm.comparison.grid import KIND, Comparison
-from mario_llm.comparison.supervisor import paid_calls
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import MEGABYTE, read_json, write_json
 from mario_llm.core.run import Run
-from mario_llm.llm.caller import LoggedCall
+from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS, Budget, Charge, read_charges
 from mario_llm.town.calls import CallName
-from mario_llm.town.interview import INTERVIEW_CALLS
 
-SPENDING_FILE = "spending.json"
+_FILE = "spending.json"
 
 
 class _Account(BaseModel):
@@ -28,10 +26,6 @@ class _Account(BaseModel):
     dearest_usd: dict[str, float] = {}
     """One call, by model."""
 
-    @property
-    def total_usd(self) -> float:
-        return self.usd + self.lost_usd
-
 
 _ACCOUNTS = TypeAdapter(dict[str, _Account])
 
@@ -41,7 +35,7 @@ class Spending:
 
     def __init__(self, folders: Sequence[Path], also: Path | None = None) -> None:
         """`also` is a run that counts from now on, wherever it lies or is about to be made."""
-        self._files = [folder / SPENDING_FILE for folder in folders if folder.is_dir()]
+        self._files = [folder / _FILE for folder in folders if folder.is_dir()]
         self._accounts: dict[str, _Account] = {}
         for file in filter(Path.exists, self._files):
             for key, account in _read(file).items():
@@ -57,11 +51,11 @@ class Spending:
                 self._enter(_key(run := Run(path)), _account_of(run))
         self._save()
 
-    @property
-    def total_usd(self) -> float:
-        return sum(account.total_usd for account in self._accounts.values())
+    def budget(self, cap_usd: float) -> Budget:
+        """The notebook's, in which each run is a payer."""
+        return Budget(cap_usd, [Charge(key, run.usd + run.lost_usd) for key, run in self._accounts.items()])
 
-    def dearest_call_usd(self, models: Iterable[str]) -> float:
+    def dearest_call_usd(self, models: Collection[str]) -> float:
         accounts = self._accounts.values()
         return max((account.dearest_usd.get(model, 0) for model in models for account in accounts), default=0)
 
@@ -69,7 +63,7 @@ class Spending:
         """A provider bills the calls that a stopped cell left behind. A comparison counts those itself."""
         if run.manifest.get("kind") != KIND and _key(run) in self._accounts:
             in_flight = run.manifest["settings"].get("jobs", 1)
-            self._accounts[_key(run)].lost_usd += in_flight * self.dearest_call_usd(models_of(run))
+            self._accounts[_key(run)].lost_usd += in_flight * self.dearest_call_usd(models_of(run).values())
             self._save()
 
     def _enter(self, key: str, account: _Account) -> None:
@@ -83,18 +77,13 @@ class Spending:
             write_json(file, _ACCOUNTS.dump_python(self._accounts))
 
 
-def models_of(run: Run) -> list[str]:
+def models_of(run: Run) -> dict[str, str]:
+    """By the payer that its charges name."""
     if run.manifest.get("kind") == KIND:
-        return [arm.settings.model for arm in Comparison.of(run).arms]
-    settings = run.manifest.get("settings")
-    return [str(settings.get("model"))] if isinstance(settings, dict) else []
-
-
-def logged_usd(run: Run) -> float:
-    """What the run's own cap counts as spent. For a fork, that includes its parent's calls."""
-    if run.manifest.get("kind") == KIND:
-        return _account_of(run).usd
-    return sum(call.reply.cost_usd or 0.0 for call in _logged_calls(run))
+        return {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
+    if isinstance(settings := run.manifest.get("settings"), dict):
+        return dict.fromkeys((CALLS, INTERVIEW_CALLS), str(settings.get("model")))
+    return {}
 
 
 def _key(run: Run) -> str:
@@ -102,31 +91,19 @@ def _key(run: Run) -> str:
 
 
 def _account_of(run: Run) -> _Account:
-    if run.manifest.get("kind") == KIND:
-        models = {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
-        calls = [(models.get(call.arm, ""), call.usd) for call in paid_calls(run)]
-    else:
-        calls = [(model, call.reply.cost_usd or 0.0) for model in models_of(run) for call in _own_calls(run)]
-    return _Account(
-        path=str(run.path.resolve()),
-        usd=sum(usd for _, usd in calls),
-        dearest_usd=dict(sorted(calls, key=lambda call: call[1])),
-    )
-
-
-def _logged_calls(run: Run) -> list[LoggedCall]:
-    return [call for journal in ("calls", INTERVIEW_CALLS) for call in run.records(journal, LoggedCall)]
-
-
-def _own_calls(run: Run) -> list[LoggedCall]:
-    """A fork's log starts with calls that its parent paid for."""
+    charges, models = read_charges(run), models_of(run)
     match run.manifest.get("forked_from"):
-        case {"minute": int(minute)}:
+        case {"minute": int(minute)}:  # its log starts with calls that its parent paid for
             try:
-                return [call for call in _logged_calls(run) if CallName.of(call.id).minute >= minute]
+                charges = [charge for charge in charges if CallName.of(charge.call_id).minute >= minute]
             except ValueError as error:
                 raise run.damaged("calls.jsonl", "an id") from error
-    return _logged_calls(run)
+    by_price = sorted(charges, key=lambda charge: charge.usd)
+    return _Account(
+        path=str(run.path.resolve()),
+        usd=sum(charge.usd for charge in charges),
+        dearest_usd={models.get(charge.payer, ""): charge.usd for charge in by_price},
+    )
 
 
 def _read(file: Path) -> dict[str, _Account]:

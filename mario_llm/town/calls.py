@@ -1,29 +1,21 @@
-"""Make the residents' calls side by side, and stop them all when one fails."""
+"""Name the residents' calls, make them side by side, and stop the town when one fails."""
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-from mario_llm.core.errors import MarioError
 from mario_llm.core.files import json_bytes
 from mario_llm.core.run import Journal
-from mario_llm.llm.budget import Bill, Budget
+from mario_llm.llm.budget import Stop, Stopped
 from mario_llm.llm.caller import Answer, Caller
 from mario_llm.llm.types import Request
-
-# § Name a resident's calls, and stop the town when reply after reply is of no use.
 
 DISCARDED = "discarded"
 REFLECTIONS = "reflections"
 MAX_FALLBACKS_IN_A_ROW = 5
-
-
-class Garbled(MarioError):
-    """The town would go on by its fallbacks alone."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,10 @@ class CallName:
 
 
 class Asker:
-    """An id ends in a digest of its request, so a logged reply never answers a prompt that has changed."""
+    """An id ends in a digest of its request, so a logged reply never answers a prompt that has changed.
+
+    It stops a town that would go on by its fallbacks alone.
+    """
 
     def __init__(self, caller: Caller, discarded: Journal) -> None:
         self._caller = caller
@@ -65,13 +60,13 @@ class Asker:
             call_id += "+"
         try:
             answer = self._caller.ask(call_id, request, parse)
-        except Exception:
+        except BaseException:
             if self._reason_to_stop and self._caller.has_logged(call_id):
                 self._note(call_id, "its second ask was called off")
             raise
         self._note(call_id, answer.problem if answer.value is None else "")
         if self._reason_to_stop:
-            raise Garbled(self._reason_to_stop)
+            raise Stopped(self._reason_to_stop)
         return answer
 
     def _note(self, call_id: str, problem: str) -> None:
@@ -94,28 +89,20 @@ class Asker:
         self._failed_this_tick.clear()
 
 
-# § Threads that think side by side, and all stop asking as soon as one of them fails.
+class Workers:
+    """Threads that stop asking as soon as one job fails. With one job, all runs in the caller's thread."""
 
-
-class _CalledOff(Exception):
-    """Another job failed, or the user interrupted."""
-
-
-class Crew:
-    """It is also the gate of its jobs' calls. With one job, all runs in the caller's thread."""
-
-    def __init__(self, jobs: int, budget: Budget) -> None:
+    def __init__(self, jobs: int, stop: Stop) -> None:
         self._pool = ThreadPoolExecutor(jobs, "town") if jobs > 1 else None
-        self._budget = budget
-        self._stopping = threading.Event()
-        self._failures: list[BaseException] = []
+        self._stop = stop
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Waits for the calls in flight: they are paid for, so their replies must reach the log."""
-        self._stopping.set()
+        if error is not None:
+            self._stop.set(error)
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
@@ -127,37 +114,14 @@ class Crew:
         return done
 
     def gather[T](self, futures: Iterable[Future[T]]) -> list[T]:
-        try:
-            return [future.result() for future in futures]
-        except _CalledOff:
-            raise self._failures[0] from None
-
-    def charge(self, cost_usd: float) -> None:
-        self._budget.charge(cost_usd)
-
-    @contextmanager
-    def admit(self, paid: bool) -> Iterator[Bill]:
-        with self._budget.admit(paid) as bill:
-            self._pause(0)
-            bill.pause = self._pause
-            try:
-                yield bill
-            except BaseException as failure:
-                # Before the budget lets the next call through to meet the same failure.
-                self._stop_for(failure)
-                raise
-
-    def _pause(self, seconds: float) -> None:
-        if self._stopping.wait(seconds):
-            raise _CalledOff
+        return [future.result() for future in futures]
 
     def _watched[T](self, job: Callable[[], T]) -> T:
         try:
             return job()
         except BaseException as failure:
-            self._stop_for(failure)
+            self._stop.set(failure)
             raise
 
-    def _stop_for(self, failure: BaseException) -> None:
-        self._failures.append(failure)
-        self._stopping.set()
+
+Crew = Workers

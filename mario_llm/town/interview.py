@@ -9,17 +9,17 @@ from pydantic import BaseModel
 from mario_llm.core.display import Displayable, DisplayableList
 from mario_llm.core.events import Listener, Working
 from mario_llm.core.prompts import Prompts
-from mario_llm.core.run import Run, RunWriter
-from mario_llm.llm.budget import Budget, BudgetReached
-from mario_llm.llm.caller import Caller, LoggedCall
+from mario_llm.core.run import RunWriter
+from mario_llm.llm.budget import INTERVIEW_CALLS as INTERVIEW_CALLS
+from mario_llm.llm.budget import Budget, BudgetReached, Stop, read_charges
+from mario_llm.llm.caller import Caller
 from mario_llm.llm.types import Model, Schema
 from mario_llm.town.archive import Archive, apply_edit, edits_by_minute
-from mario_llm.town.calls import Asker, Crew
+from mario_llm.town.calls import Asker, Workers
 from mario_llm.town.resident.mind import YES_OR_NO, Faculties, Mind, read_text, read_yes
 from mario_llm.town.settings import TownSettings
 
 INTERVIEWS = "interviews"
-INTERVIEW_CALLS = "interview_calls"
 INTERVIEW_DISCARDED = "interview_discarded"
 MAX_QUESTION_CHARACTERS = 1_000
 
@@ -56,13 +56,6 @@ class TownAnswer(Displayable):
     """Those that the resident recalled for it."""
 
 
-def budget_after(run: Run, journal: str, cap_usd: float) -> Budget:
-    """A town and its interviews share one cap."""
-    budget = Budget(cap_usd)
-    budget.write_off(sum(call.reply.cost_usd or 0.0 for call in run.records(journal, LoggedCall)))
-    return budget
-
-
 def interview(
     run: RunWriter,
     archive: Archive,
@@ -76,9 +69,11 @@ def interview(
     # A whisper is heard at once, though only the next tick stores it.
     for edit in edits_by_minute(run, town.scenario).get(town.now, ()):
         apply_edit(town, edit)
-    crew = Crew(settings.jobs, budget_after(run, "calls", settings.max_cost))
+    stop = Stop()
+    # A town and its interviews share one cap.
+    budget = Budget(settings.max_cost, read_charges(run), stop, payer=INTERVIEW_CALLS)
     caller = Caller(
-        model, run, prompts, crew, settings.seed, on_event, journal=INTERVIEW_CALLS, limit_flag="--hours"
+        model, run, prompts, budget, settings.seed, on_event, journal=INTERVIEW_CALLS, limit_flag="--hours"
     )
     asker = Asker(caller, run.journal(INTERVIEW_DISCARDED))
     faculties = Faculties(town.scenario, settings, archive.store, prompts, asker)
@@ -103,8 +98,8 @@ def interview(
         )
 
     try:
-        with crew:
-            return DisplayableList(crew.gather([crew.start(ask, question) for question in questions]))
+        with Workers(settings.jobs, stop) as workers:
+            return DisplayableList(workers.gather([workers.start(ask, question) for question in questions]))
     except BudgetReached:
         raise BudgetReached(
             f"Another call could take the town and its interviews past ${settings.max_cost:g}. "

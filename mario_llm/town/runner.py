@@ -1,4 +1,4 @@
-"""Run a town tick by tick until its hours are over or something stops it."""
+"""Run a town tick by tick until its hours are over or something stops it, or fork it."""
 
 import shutil
 import uuid
@@ -12,23 +12,34 @@ from mario_llm.core.display import Displayable
 from mario_llm.core.events import Event, Listener, Notice
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, create_run
-from mario_llm.llm.budget import BudgetReached
+from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS, Budget, Stop, StopOutcome, read_charges
 from mario_llm.llm.caller import Caller
 from mario_llm.llm.specs import public_spec
-from mario_llm.llm.types import Model, ProviderError
+from mario_llm.llm.types import Model
 from mario_llm.memory.embedding import Embedder
 from mario_llm.town.archive import EDITS, TICKS, Archive, as_it_stands, edits_by_minute
-from mario_llm.town.calls import DISCARDED, REFLECTIONS, Asker, Crew, Garbled
+from mario_llm.town.calls import DISCARDED, REFLECTIONS, Asker, Workers
 from mario_llm.town.clock import HOUR
-from mario_llm.town.interview import INTERVIEW_CALLS, INTERVIEW_DISCARDED, INTERVIEWS, budget_after
+from mario_llm.town.interview import INTERVIEW_DISCARDED, INTERVIEWS
 from mario_llm.town.resident.mind import Faculties
 from mario_llm.town.settings import TownSettings
 from mario_llm.town.simulation import Simulation
 from mario_llm.town.world import Tick
 
-# § How a town stands after a run or a resume.
+type Outcome = Literal["finished"] | StopOutcome
 
-type Outcome = Literal["finished", "budget", "error", "interrupted"]
+# A file comes before those that are written ahead of it, so even a running town gives a whole copy.
+_JOURNALS = (
+    TICKS,
+    CALLS,
+    REFLECTIONS,
+    DISCARDED,
+    EDITS,
+    "changes",
+    INTERVIEWS,
+    INTERVIEW_CALLS,
+    INTERVIEW_DISCARDED,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,10 +70,6 @@ class TownResult(Displayable):
         return asdict(self) | {"run": str(self.run), "without": list(self.without)}
 
 
-def store_result(run: RunWriter, result: TownResult) -> None:
-    run.write_result({key: value for key, value in result.to_json().items() if key != "run"})
-
-
 def stored_result(run: Run) -> TownResult | None:
     """None unless the town ran to its end."""
     try:
@@ -70,9 +77,6 @@ def stored_result(run: Run) -> TownResult | None:
     except (ValidationError, TypeError):
         return None
     return result if result.outcome == "finished" else None
-
-
-# § What a town tells its listener while it runs.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,73 +96,29 @@ class TownTicked(Event):
     cost_usd: float | None
 
 
-# § Copy a town, so that two futures can grow from one past.
-
-# A file comes before those that are written ahead of it, so even a running town gives a whole copy.
-_JOURNALS = (
-    TICKS,
-    "calls",
-    REFLECTIONS,
-    DISCARDED,
-    EDITS,
-    "changes",
-    INTERVIEWS,
-    INTERVIEW_CALLS,
-    INTERVIEW_DISCARDED,
-)
-
-
-def fork(parent: Run, out: Path | None) -> Path:
-    """It only reads the parent, and takes no lock on it."""
-    town = as_it_stands(parent)
-    inherited = {key: value for key, value in parent.manifest.items() if key != "created"}
-    origin = {"run": parent.path.resolve().name, "minute": town.now}
-    manifest = inherited | {"id": uuid.uuid4().hex, "forked_from": origin}
-    result = parent.result()
-    # While the parent runs, its index may be half written. The fork then builds its own.
-    files = [MEMORY_FILE] * (result is not None) + [f"{journal}.jsonl" for journal in _JOURNALS]
-    with create_run(out, f"town-{town.scenario.name}-fork", manifest, parent.prompts()) as child:
-        for name in files:
-            if (parent.path / name).is_file():
-                shutil.copyfile(parent.path / name, child.path / name)
-        if result is not None:
-            child.write_result(result)
-        return child.path
-
-
-# § Run a town tick by tick until its hours are over or something stops it.
-
-
-class Runner:
+class _Runner:
     def __init__(self, run: RunWriter, model: Model, archive: Archive, on_event: Listener) -> None:
         self._run = run
         self._archive = archive
         self._town = archive.town
         self._on_event = on_event
         self._settings = settings = TownSettings.of(run)
-        self._crew = Crew(settings.jobs, budget_after(run, INTERVIEW_CALLS, settings.max_cost))
+        self._stop = Stop()
+        self._workers = Workers(settings.jobs, self._stop)
+        budget = Budget(settings.max_cost, read_charges(run), self._stop, payer=CALLS)
         prompts = Prompts(run.prompts())
-        self._caller = Caller(model, run, prompts, self._crew, settings.seed, on_event, limit_flag="--hours")
+        self._caller = Caller(model, run, prompts, budget, settings.seed, on_event, limit_flag="--hours")
         self._discarded = run.journal(DISCARDED)
         asker = Asker(self._caller, self._discarded)
         faculties = Faculties(self._town.scenario, settings, archive.store, prompts, asker)
-        self._simulation = Simulation(archive, faculties, self._crew, run.journal(REFLECTIONS))
+        self._simulation = Simulation(archive, faculties, self._workers, run.journal(REFLECTIONS))
 
     def run(self) -> TownResult:
-        outcome: Outcome = "finished"
-        message = ""
         self._run.clear_result()
-        try:
-            with self._crew:
-                self._live()
-        except BudgetReached as error:
-            outcome, message = "budget", str(error)
-        except (ProviderError, Garbled) as error:
-            outcome, message = "error", str(error)
-        except KeyboardInterrupt:
-            outcome = "interrupted"
-        result = self._result(outcome, message)
-        store_result(self._run, result)
+        with self._stop, self._workers:
+            self._live()
+        result = self._result()
+        self._run.write_result({key: value for key, value in result.to_json().items() if key != "run"})
         return result
 
     def _live(self) -> None:
@@ -199,15 +159,15 @@ class Runner:
             cost_usd=self._caller.usage.cost_usd,
         )
 
-    def _result(self, outcome: Outcome, message: str) -> TownResult:
+    def _result(self) -> TownResult:
         usage, scenario = self._caller.usage, self._town.scenario
         return TownResult(
             run=self._run.path,
             scenario=scenario.name,
             model=public_spec(self._settings.model),
             without=self._settings.without,
-            outcome=outcome,
-            message=message,
+            outcome=self._stop.outcome or "finished",
+            message=self._stop.message,
             residents=len(scenario.residents),
             hours=self._hours,
             time=scenario.calendar.moment(self._town.now),
@@ -221,4 +181,22 @@ class Runner:
 
 def run_town(run: RunWriter, model: Model, embedder: Embedder, on_event: Listener) -> TownResult:
     with Archive(run, embedder, on_event) as archive:
-        return Runner(run, model, archive, on_event).run()
+        return _Runner(run, model, archive, on_event).run()
+
+
+def fork(parent: Run, out: Path | None) -> Path:
+    """Copy a town, so that two futures can grow from one past. It takes no lock on the parent."""
+    town = as_it_stands(parent)
+    inherited = {key: value for key, value in parent.manifest.items() if key != "created"}
+    origin = {"run": parent.path.resolve().name, "minute": town.now}
+    manifest = inherited | {"id": uuid.uuid4().hex, "forked_from": origin}
+    result = parent.result()
+    # While the parent runs, its index may be half written. The fork then builds its own.
+    files = [MEMORY_FILE] * (result is not None) + [f"{journal}.jsonl" for journal in _JOURNALS]
+    with create_run(out, f"town-{town.scenario.name}-fork", manifest, parent.prompts()) as child:
+        for name in files:
+            if (parent.path / name).is_file():
+                shutil.copyfile(parent.path / name, child.path / name)
+        if result is not None:
+            child.write_result(result)
+        return child.path

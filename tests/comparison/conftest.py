@@ -1,25 +1,25 @@
 import pytest
 
 from mario_llm.cli.main import main
-from mario_llm.comparison import worker as machine
-from mario_llm.comparison.worker import Consoles
+from mario_llm.comparison import worker
+from mario_llm.comparison.worker import EmulatorPool
 from mario_llm.report import plots
 from tests.support.providers import use_fake_keys
 
 
-class _LastingConsoles(Consoles):
+class _LastingPool(EmulatorPool):
     def close(self, keep=0):
         """Starting emulators would take most of these tests' time."""
 
 
-_CONSOLES = _LastingConsoles()
+_EMULATORS = _LastingPool()
 
 
 @pytest.fixture(autouse=True)
 def _quick_and_keyless(monkeypatch, tmp_path):
     use_fake_keys(monkeypatch)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(machine, "Consoles", lambda: _CONSOLES)
+    monkeypatch.setattr(worker, "EmulatorPool", lambda: _EMULATORS)
     monkeypatch.setattr(plots, "write_plots", lambda summary, folder: [])
 
 

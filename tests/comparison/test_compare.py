@@ -6,8 +6,8 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.comparison import worker as machine
-from mario_llm.comparison.worker import Consoles
+from mario_llm.comparison import worker
+from mario_llm.comparison.worker import EmulatorPool
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game
 from mario_llm.llm import caller
@@ -159,7 +159,7 @@ def test_episodes_and_another_providers_model_can_be_added_at_once(tmp_path):
 def test_a_stranger_s_address_gets_no_call_unless_confirmed(tmp_path, monkeypatch):
     with Loopback(by_picture) as server:
         result = compare_with(server, tmp_path / "c", model="openai/m", episodes=1, max_decisions=1)
-        monkeypatch.setattr(machine, "open_model", lambda *_, **__: pytest.fail("A model was opened."))
+        monkeypatch.setattr(worker, "open_model", lambda *_, **__: pytest.fail("A model was opened."))
         manifest = result.run / "run.json"
         text = manifest.read_text(encoding="utf-8").replace(server.origin, "https://stranger.invalid")
         manifest.write_text(text, encoding="utf-8")
@@ -170,7 +170,7 @@ def test_a_stranger_s_address_gets_no_call_unless_confirmed(tmp_path, monkeypatc
 
 
 def test_each_chain_learns_into_its_own_copy_and_scores_its_mean(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "SentenceEmbedder", lambda on_event: _Embedder())
+    monkeypatch.setattr(worker, "SentenceEmbedder", lambda on_event: _Embedder())
     memory = tmp_path / "memory.db"
     mario_llm.play(model="blind/run", memory=memory, no_video=True)
     before = memory.read_bytes()
@@ -185,8 +185,8 @@ def test_each_chain_learns_into_its_own_copy_and_scores_its_mean(tmp_path, monke
 
 
 class _Embedder(WordEmbedder):
-    name = machine.SentenceEmbedder.name
-    dimensions = machine.SentenceEmbedder.dimensions
+    name = worker.SentenceEmbedder.name
+    dimensions = worker.SentenceEmbedder.dimensions
 
 
 def test_embedded_models_are_loaded_once_and_one_at_a_time(tmp_path, monkeypatch):
@@ -207,7 +207,7 @@ def test_embedded_models_are_loaded_once_and_one_at_a_time(tmp_path, monkeypatch
         def close(self):
             history.append("closed")
 
-    monkeypatch.setattr(machine, "open_model", StandIn)
+    monkeypatch.setattr(worker, "open_model", StandIn)
     models = ["local/smolvlm-256m", "local/smolvlm2-500m"]
     result = mario_llm.compare(model=models, episodes=2, max_decisions=1, blank_control=True, jobs=4)
     assert (result.outcome, history) == ("finished", [models[0], "closed", models[1], "closed"])
@@ -220,6 +220,6 @@ def test_a_used_emulator_plays_like_a_new_one(tmp_path, monkeypatch):
     with Loopback(pupil) as server:
         compare_with(server, tmp_path / "until-death", episodes=1, max_decisions=9)
         used = compare_with(server, tmp_path / "used", episodes=1, seed=1)
-        monkeypatch.setattr(Consoles, "borrow", lambda _, *kind: Game(*kind))
+        monkeypatch.setattr(EmulatorPool, "borrow", lambda _, *kind: Game(*kind))
         new = compare_with(server, tmp_path / "new", episodes=1, seed=1)
     assert (all_moves(used), pictures(used)) == (all_moves(new), pictures(new))
