@@ -3,141 +3,24 @@
 The names in `__all__` are the public API. Every submodule is private, and may change.
 """
 
+import ast
 import importlib
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-if TYPE_CHECKING:
-    from mario_llm.api.compare import CompareResult, compare
-    from mario_llm.api.interruption import Interrupted
-    from mario_llm.api.memory import (
-        Note,
-        correct,
-        memory_export,
-        memory_forget,
-        memory_import,
-        memory_list,
-        memory_recall,
-    )
-    from mario_llm.api.play import play
-    from mario_llm.api.runs import resume, video, view
-    from mario_llm.api.town import (
-        town_fork,
-        town_init,
-        town_interview,
-        town_report,
-        town_run,
-        town_set,
-        town_whisper,
-    )
-    from mario_llm.comparison.estimate import Estimate
-    from mario_llm.comparison.scheduler import Tally
-    from mario_llm.core.errors import MarioError, UsageError
-    from mario_llm.core.events import Event, Notice, Working
-    from mario_llm.game.learning.corrections import Correction, Pause
-    from mario_llm.game.players.own import Observation
-    from mario_llm.game.result import Frame, Learned, Moved, PlayResult, Started
-    from mario_llm.llm.specs import ProviderInfo, list_models
-    from mario_llm.notebook.session import Notebook
-    from mario_llm.town.interview import TownAnswer
-    from mario_llm.town.measures.summary import TownReport
-    from mario_llm.town.runner import TownResult, TownTicked
-    from mario_llm.town.setup import TownEstimate
+# The stub says where each name lives. It is loaded on first use, so that importing the package costs nothing.
+_STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+_HOMES = {it.name: line.module for line in _STUB if isinstance(line, ast.ImportFrom) for it in line.names}
 
-# Loaded on first use, so that importing the package costs nothing.
-_HOMES = {
-    "api.compare": ("compare", "CompareResult"),
-    "api.interruption": ("Interrupted",),
-    "api.memory": (
-        "Note",
-        "correct",
-        "memory_export",
-        "memory_forget",
-        "memory_import",
-        "memory_list",
-        "memory_recall",
-    ),
-    "api.play": ("play",),
-    "api.runs": ("resume", "video", "view"),
-    "api.town": (
-        "town_fork",
-        "town_init",
-        "town_interview",
-        "town_report",
-        "town_run",
-        "town_set",
-        "town_whisper",
-    ),
-    "comparison.estimate": ("Estimate",),
-    "comparison.scheduler": ("Tally",),
-    "core.errors": ("MarioError", "UsageError"),
-    "core.events": ("Event", "Notice", "Working"),
-    "game.learning.corrections": ("Correction", "Pause"),
-    "game.players.own": ("Observation",),
-    "game.result": ("Frame", "Learned", "Moved", "Started", "PlayResult"),
-    "llm.specs": ("ProviderInfo", "list_models"),
-    "notebook.session": ("Notebook",),
-    "town.interview": ("TownAnswer",),
-    "town.measures.summary": ("TownReport",),
-    "town.runner": ("TownTicked", "TownResult"),
-    "town.setup": ("TownEstimate",),
-}
-
-__all__ = [
-    "CompareResult",
-    "Correction",
-    "Estimate",
-    "Event",
-    "Frame",
-    "Interrupted",
-    "Learned",
-    "MarioError",
-    "Moved",
-    "Note",
-    "Notebook",
-    "Notice",
-    "Observation",
-    "Pause",
-    "PlayResult",
-    "ProviderInfo",
-    "Started",
-    "Tally",
-    "TownAnswer",
-    "TownEstimate",
-    "TownReport",
-    "TownResult",
-    "TownTicked",
-    "UsageError",
-    "Working",
-    "compare",
-    "correct",
-    "list_models",
-    "memory_export",
-    "memory_forget",
-    "memory_import",
-    "memory_list",
-    "memory_recall",
-    "play",
-    "resume",
-    "town_fork",
-    "town_init",
-    "town_interview",
-    "town_report",
-    "town_run",
-    "town_set",
-    "town_whisper",
-    "video",
-    "view",
-]
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "models":
-        name = "list_models"
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    name = "list_models" if name == "models" else name
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "models"]

@@ -16,11 +16,9 @@ import mario_llm
 from mario_llm.cli.main import app
 
 LISTING = Path(__file__).with_name("public_api.txt")
-# `mario_llm.models` is a package that can be called, so it has no signature of its own.
-TWINS = {"models": "list_models"}
 ONLY_IN_THE_COMMAND = {"as_json", "debug", "memory export: file", "town run: no_video"}
-ONLY_IN_THE_TWIN = {"on_event", "pause", "video", "resume: coach"}
-# None, in the twin, for the default that the command names.
+ONLY_IN_THE_FUNCTION = {"on_event", "pause", "video", "resume: coach"}
+# None, in the function, for the default that the command names.
 LEFT_TO_THE_SETTINGS = {"town run: language", "town run: max_cost", "town run: timeout"}
 
 
@@ -70,7 +68,7 @@ def members(path, kind):
 
 
 def surface():
-    yield "mario_llm", [*mario_llm.__all__, *(name for name in TWINS if callable(getattr(mario_llm, name)))]
+    yield "mario_llm", [*mario_llm.__all__, *(["models"] if inspect.isfunction(mario_llm.models) else [])]
     for name in mario_llm.__all__:
         found = getattr(mario_llm, name)
         if inspect.isclass(found):
@@ -107,24 +105,24 @@ def test_every_public_name_is_in_the_manual():
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if not hasattr(COMMANDS[name], "commands")])
-def test_a_command_and_its_twin_have_the_same_names_and_defaults(name):
+def test_a_command_and_its_function_have_the_same_names_and_defaults(name):
     def without(exceptions, names):
         return {each for each in names if exceptions.isdisjoint((each, f"{name}: {each}"))}
 
-    twin = inspect.signature(getattr(mario_llm, TWINS.get(name, name.replace(" ", "_"))))
+    function = inspect.signature(getattr(mario_llm, name.replace(" ", "_")))
     options = {each.name: each for each in COMMANDS[name].params}
     shared = without(ONLY_IN_THE_COMMAND, options)
-    assert shared <= twin.parameters.keys()
-    # Where the command has --video/--no-video, the twin also takes no_video.
+    assert shared <= function.parameters.keys()
+    # Where the command has --video/--no-video, the function also takes no_video.
     spelled = {
         flag.lstrip("-").replace("-", "_") for each in options.values() for flag in each.secondary_opts
     }
-    assert without(ONLY_IN_THE_TWIN, twin.parameters) <= shared | spelled
+    assert without(ONLY_IN_THE_FUNCTION, function.parameters) <= shared | spelled
     for each in without(LEFT_TO_THE_SETTINGS, shared):
-        option, default = options[each], twin.parameters[each].default
+        option, default = options[each], function.parameters[each].default
         expected = option.default[0] if option.multiple and option.default else option.default
-        assert (None if default is twin.empty else default or None) == (expected or None), each
-    assert twin.return_annotation is not twin.empty
+        assert (None if default is function.empty else default or None) == (expected or None), each
+    assert function.return_annotation is not function.empty
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`compare`, and `resume` of a comparison."""
+"""A comparison, as a kind of run: how it starts, goes on and is shown."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -6,26 +6,29 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from mario_llm.api.arguments import listed, listed_models
+from mario_llm.api import play
 from mario_llm.api.interruption import Interrupted
 from mario_llm.comparison.estimate import Estimate, call_price_usd, estimate, is_paid, missing_keys
-from mario_llm.comparison.grid import CONTENDERS, Comparison, Inputs, Slot, finished_result
+from mario_llm.comparison.grid import CONTENDERS, Comparison, Grid, Inputs, Slot, finished_result
 from mario_llm.comparison.plan import draft_comparison, draft_extension
 from mario_llm.comparison.scheduler import Schedule
-from mario_llm.comparison.settings import ArmWish, Wishes, read_wishes
+from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, ArmWish, Wishes, read_wishes
 from mario_llm.comparison.summary import Summary, summarise
 from mario_llm.comparison.supervisor import Supervisor
 from mario_llm.comparison.worker import Machine, Venue
-from mario_llm.core.display import Displayable
 from mario_llm.core.errors import UsageError, require_extra
-from mario_llm.core.events import Event, Listener, Notice, ignore
-from mario_llm.core.files import PathLike, as_path, optional_path
+from mario_llm.core.events import Displayable, Event, Listener, Notice, ignore
+from mario_llm.core.files import PathLike, as_path
 from mario_llm.core.run import Run, RunWriter, check_out
-from mario_llm.core.text import counted
+from mario_llm.core.settings import listed
+from mario_llm.core.text import counted, dollars
 from mario_llm.game.players.own import UserPlayer, UserPlayers, name_players, require_players
-from mario_llm.report.tables import to_markdown, write_tables
+from mario_llm.game.runner import Audience
+from mario_llm.report import cells, tables
 
-# § What `compare` returns.
+NOUN = VARIABLE = "comparison"
+RESUME_FLAGS = {*Grid.model_fields, *SHARED_KEYS, "limit", "model", "scheduler"}
+HAS_ARMS = True
 
 type Outcome = Literal["finished", "budget", "error", "refused", "interrupted"]
 
@@ -54,100 +57,13 @@ class CompareResult(Summary, Displayable):
         }
 
     def __str__(self) -> str:
-        return to_markdown(self)
+        return tables.to_markdown(self)
 
     _repr_markdown_ = __str__
 
 
-# § Play what a comparison's directory still lacks, and write its reports.
-
-
-class NothingAnswered(UsageError):
+class _NothingAnswered(UsageError):
     """Every model refused its first call, so the comparison holds nothing worth keeping."""
-
-
-def unplayed(run: Run, comparison: Comparison) -> list[Slot]:
-    return [slot for slot in comparison.slots() if finished_result(run.path, slot) is None]
-
-
-def conduct(
-    run: RunWriter, venue: Venue, on_event: Listener, is_new: bool = False, wants_video: bool = True
-) -> CompareResult:
-    comparison = Comparison.of(run)
-    slots, grid = unplayed(run, comparison), comparison.settings
-    arms = {slot.arm.folder: slot.arm for slot in slots}
-    inputs = {folder: Inputs.load(run, folder) for folder in arms}
-    prices = {folder: call_price_usd(arm, inputs[folder]) for folder, arm in arms.items() if is_paid(arm)}
-    supervisor = Supervisor(run, grid.max_cost, prices)
-    if not is_new:
-        supervisor.proven |= {slot.arm.folder for slot in comparison.slots() if _has_a_reply(run, slot)}
-    schedule = Schedule(run, grid, slots, inputs, venue, supervisor)
-    if slots:
-        run.clear_result()
-        on_event(
-            Notice(f"Playing {counted(len(slots), 'episode')} of {counted(len(arms), 'arm')}, in {run.path}")
-        )
-    models = [arm for arm in arms.values() if arm.role in CONTENDERS]
-
-    def is_hopeless() -> bool:
-        halted = all(supervisor.status(arm).kind == "error" for arm in models)
-        return is_new and halted and bool(supervisor.refusals) and not supervisor.proven
-
-    schedule.play(on_event, is_hopeless)
-    if is_hopeless():
-        raise NothingAnswered(next(iter(supervisor.refusals.values())))
-    result = _result(summarise(run), supervisor)
-    try:
-        result = replace(result, files=_write_reports(result, with_plots=result.outcome != "interrupted"))
-        run.write_result(
-            {key: value for key, value in result.to_json().items() if key not in ("run", "files")}
-        )
-        if grid.video and wants_video and result.outcome != "interrupted":
-            _write_videos(result, on_event)
-    except KeyboardInterrupt:
-        result = replace(result, outcome="interrupted")
-    if result.outcome == "interrupted":
-        raise Interrupted(result)
-    return result
-
-
-def _has_a_reply(run: Run, slot: Slot) -> bool:
-    calls = run.path / slot.directory / "calls.jsonl"
-    return calls.exists() and calls.stat().st_size > 0
-
-
-def _result(summary: Summary, supervisor: Supervisor) -> CompareResult:
-    outcome: Outcome = "finished"
-    reasons = [order.message for order in supervisor.halts]
-    if supervisor.interrupted:
-        outcome = "interrupted"
-    elif supervisor.refusals:
-        outcome = "refused"
-    elif summary.missing:
-        outcome = "budget" if any(order.kind == "budget" for order in supervisor.halts) else "error"
-        reasons = reasons or [next(episode.missing for episode in summary.episodes if episode.missing)]
-    return CompareResult(**vars(summary), outcome=outcome, message="\n".join(dict.fromkeys(reasons)))
-
-
-def _write_reports(summary: Summary, with_plots: bool) -> tuple[Path, ...]:
-    plots = []
-    if with_plots:
-        from mario_llm.report.plots import write_plots
-
-        plots = write_plots(summary, summary.run)
-    return (*write_tables(summary, summary.run, plots), *plots)
-
-
-def _write_videos(summary: Summary, on_event: Listener) -> None:
-    from mario_llm.report.video.render import current_video
-
-    for episode in summary.episodes:
-        folder = summary.run / episode.directory
-        if episode.scored and episode.decisions:
-            current_video(Run(folder), on_event)
-
-
-# § `compare`, and `resume` of a comparison.
 
 
 def compare(
@@ -192,17 +108,16 @@ def compare(
     """
     flags: dict[str, Any] = dict(locals()) | {"stages": listed(stage) or None, "limits": limit}
     flags["video"] = False if no_video else video
-    for name in ("prompts", "examples", "memory"):
+    for name in FILE_KEYS:
         if not isinstance(flags[name], bool | None):
             flags[name] = str(as_path(flags[name]))
-    specs, players = name_players(listed_models(model))
+    specs, players = name_players(listed(model))
     wishes = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in specs))
     if file is not None:
         wishes = read_wishes(as_path(file)).under(wishes)
         if not wishes.arms:
             raise UsageError(f"{file} names no model. Add an [[arms]] table to it, or give --model.")
-    out_path, on_event = optional_path(out), _without_repeats(on_event)
-    check_out(out_path)
+    out_path, on_event = check_out(out), _without_repeats(on_event)
     draft = draft_comparison(wishes, on_event)
     require_players((arm.settings.model for arm in draft.comparison.arms), players)
     foreseen = estimate(draft.comparison, draft.inputs)
@@ -216,40 +131,129 @@ def compare(
             on_event(Notice(warning))
         with draft.create_run(out_path) as run:
             try:
-                return conduct(run, venue, on_event, is_new=True)
-            except NothingAnswered:
+                return _play_rest(run, venue, on_event, is_new=True)
+            except _NothingAnswered:
                 raise
             except UsageError as error:
                 late = error  # raised inside the block, it would remove what has been paid for
         raise late
 
 
-def resume_comparison(
-    run: RunWriter,
-    grid_changes: dict[str, Any],
-    arm_changes: dict[str, Any],
-    models: Sequence[str | UserPlayer],
-    addresses: Sequence[str],
-    scheduler: str | None,
-    wants_video: bool,
-    on_event: Listener,
-) -> CompareResult:
-    on_event, before = _without_repeats(on_event), Comparison.of(run)
-    specs, players = name_players(models)
+def resume(run: RunWriter, flags: dict[str, Any], audience: Audience, wants_video: bool) -> CompareResult:
+    on_event, before = _without_repeats(audience.on_event), Comparison.of(run)
+    addresses, scheduler = flags.pop("base_url", []), flags.get("scheduler")
+    change = Wishes.of(flags | {"limits": flags.get("limit")}, ())
+    specs, players = name_players(flags.get("model", []))
     returning = players.keys() & {arm.settings.model for arm in before.arms}
     added = [spec for spec in specs if spec not in returning]
-    draft = draft_extension(run, grid_changes, arm_changes, added, addresses, on_event)
-    arms = {slot.arm.folder: slot.arm.settings for slot in unplayed(run, draft.comparison)}
+    draft = draft_extension(run, change.grid, change.shared, added, addresses, on_event)
+    arms = {slot.arm.folder: slot.arm.settings for slot in _unplayed(run, draft.comparison)}
     require_players((settings.model for settings in arms.values()), players, run.path)
     with _venue(scheduler if arms else None, players) as venue:
         venue.check(list(arms.values()), on_event)
-        changes = grid_changes | ({"models": added} if added else {})
+        changes = change.grid | ({"models": added} if added else {})
         for old, new in zip(before.arms, draft.comparison.arms, strict=False):
             changes |= {name: value for name, value in new.settings if value != getattr(old.settings, name)}
         if changes:
             run.journal("changes").append_next("change", changes)
         draft.save(run)
-        return conduct(run, venue, on_event, wants_video=wants_video)
+        return _play_rest(run, venue, on_event, wants_video=wants_video)
+
+
+def models(run: Run) -> list[str]:
+    return [arm.settings.model for arm in Comparison.of(run).arms]
+
+
+write_video = play.write_video
+"""It refuses a comparison, and says where its plays lie."""
+
+
+def write_page(run: Run, on_event: Listener) -> Path:
+    from mario_llm.report.pages.comparison_page import write_comparison_page
+
+    return write_comparison_page(run, on_event)
+
+
+def _unplayed(run: Run, comparison: Comparison) -> list[Slot]:
+    return [slot for slot in comparison.slots() if finished_result(run.path, slot) is None]
+
+
+def _play_rest(
+    run: RunWriter, venue: Venue, on_event: Listener, is_new: bool = False, wants_video: bool = True
+) -> CompareResult:
+    """Play what the directory still lacks, and write the reports."""
+    comparison = Comparison.of(run)
+    slots, grid = _unplayed(run, comparison), comparison.settings
+    arms = {slot.arm.folder: slot.arm for slot in slots}
+    inputs = {folder: Inputs.load(run, folder) for folder in arms}
+    prices = {folder: call_price_usd(arm, inputs[folder]) for folder, arm in arms.items() if is_paid(arm)}
+    supervisor = Supervisor(run, grid.max_cost, prices)
+    if not is_new:
+        supervisor.proven |= {slot.arm.folder for slot in comparison.slots() if _has_a_reply(run, slot)}
+    schedule = Schedule(run, grid, slots, inputs, venue, supervisor)
+    if slots:
+        run.clear_result()
+        on_event(
+            Notice(f"Playing {counted(len(slots), 'episode')} of {counted(len(arms), 'arm')}, in {run.path}")
+        )
+    models = [arm for arm in arms.values() if arm.role in CONTENDERS]
+
+    def is_hopeless() -> bool:
+        halted = all(supervisor.status(arm).kind == "error" for arm in models)
+        return is_new and halted and bool(supervisor.refusals) and not supervisor.proven
+
+    schedule.play(on_event, is_hopeless)
+    if is_hopeless():
+        raise _NothingAnswered(next(iter(supervisor.refusals.values())))
+    result = _result(summarise(run), supervisor)
+    try:
+        result = replace(result, files=_write_reports(result, with_plots=result.outcome != "interrupted"))
+        run.write_result(
+            {key: value for key, value in result.to_json().items() if key not in ("run", "files")}
+        )
+        if grid.video and wants_video and result.outcome != "interrupted":
+            _write_videos(result, on_event)
+    except KeyboardInterrupt:
+        result = replace(result, outcome="interrupted")
+    if result.outcome == "interrupted":
+        raise Interrupted(result)
+    return result
+
+
+def _has_a_reply(run: Run, slot: Slot) -> bool:
+    calls = run.path / slot.directory / "calls.jsonl"
+    return calls.exists() and calls.stat().st_size > 0
+
+
+def _result(summary: Summary, supervisor: Supervisor) -> CompareResult:
+    outcome: Outcome = "finished"
+    reasons = [order.message for order in supervisor.halts]
+    if supervisor.interrupted:
+        outcome = "interrupted"
+    elif supervisor.refusals:
+        outcome = "refused"
+    elif summary.missing:
+        outcome = "budget" if any(order.kind == "budget" for order in supervisor.halts) else "error"
+        reasons = reasons or [next(episode.missing for episode in summary.episodes if episode.missing)]
+    return CompareResult(**vars(summary), outcome=outcome, message="\n".join(dict.fromkeys(reasons)))
+
+
+def _write_reports(summary: Summary, with_plots: bool) -> tuple[Path, ...]:
+    plots = []
+    if with_plots:
+        from mario_llm.report.plots import write_plots
+
+        plots = write_plots(summary, summary.run)
+    return (*tables.write_tables(summary, summary.run, plots), *plots)
+
+
+def _write_videos(summary: Summary, on_event: Listener) -> None:
+    from mario_llm.report.video.render import current_video
+
+    for episode in summary.episodes:
+        folder = summary.run / episode.directory
+        if episode.scored and episode.decisions:
+            current_video(Run(folder), on_event)
 
 
 def _venue(scheduler: str | None, players: UserPlayers) -> closing[Venue]:
@@ -272,3 +276,28 @@ def _without_repeats(on_event: Listener) -> Listener:
             said.add(event)
 
     return listener
+
+
+@cells.shows(CompareResult)
+def _cell(result: CompareResult) -> list[str]:
+    plots = [cells.picture(file.read_bytes(), file.stem) for file in result.files if file.suffix == ".png"]
+    more = tables.difference_table(result), *tables.stage_tables(result)
+    details = [_table(table) for table in more if table.rows]
+    missing = f"Missing, and not scored: {counted(result.missing, 'episode')}." if result.missing else ""
+    return [
+        *map(_table, tables.overall_tables(result)),
+        *(cells.line(text, "warning") for text in (missing, *result.message.splitlines(), *result.warnings)),
+        *plots[:1],
+        cells.folded("More tables and plots", *details, *plots[1:]) if details or plots[1:] else "",
+        cells.line(f"Run: {result.run}, {dollars(result.cost_usd)}", "quiet"),
+    ]
+
+
+@cells.shows(Estimate)
+def _estimate_cell(likely: Estimate) -> list[str]:
+    warnings = (cells.line(text, "warning") for text in likely.warnings)
+    return [_table(tables.estimate_table(likely)), cells.line(tables.estimated_time(likely)), *warnings]
+
+
+def _table(table: tables.Table) -> str:
+    return cells.table(table.title, table.columns, table.rows)

@@ -1,8 +1,9 @@
-"""`play`, and `resume` of a play."""
+"""A play, as a kind of run: how it starts, goes on and is shown."""
 
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from mario_llm.api.interruption import Interrupted
@@ -10,15 +11,26 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, ignore
 from mario_llm.core.files import PathLike, as_path, optional_path
 from mario_llm.core.run import Run, RunWriter, check_out
+from mario_llm.core.settings import listed
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.plan import make_plan
+from mario_llm.game.players.base import move
 from mario_llm.game.players.own import PlayerFailed, UserPlayer, name_players, require_players
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
+from mario_llm.game.steps import Step, read_steps
 from mario_llm.llm.settings import refuse_unconfirmed_address
 from mario_llm.llm.specs import open_model
 from mario_llm.llm.types import InProcess, Model
+from mario_llm.report import cells, wording
+
+NOUN = "play"
+VARIABLE = "run"
+RESUME_FLAGS = PlaySettings.model_fields.keys()
+HAS_ARMS = False
+
+_MOST_STEPS_IN_A_CELL = 40
 
 
 def play(
@@ -57,37 +69,16 @@ def play(
     `coach` is called after each failure, and after any step once `pause` is set. `on_event` is told of
     the run's progress, and with `watch` gets each frame. Bad input raises `UsageError` before any call.
     """
+    given = PlaySettings.among(locals())
     if coach is not None and not callable(coach):
         raise UsageError("`coach` takes a function from a Pause to a Correction or None.")
     (spec,), players = name_players([model])
     require_players([spec], players)
-    out_path = optional_path(out)
-    check_out(out_path)
-    plan = make_plan(
-        optional_path(prompts),
-        optional_path(examples),
-        on_event,
-        stage=stage,
-        model=spec,
-        base_url=base_url,
-        protocol=protocol,
-        prompt_style=prompt_style,
-        scale=scale,
-        language=language,
-        scene=scene,
-        seed=seed,
-        video=video and not no_video,
-        max_decisions=max_decisions,
-        max_cost=max_cost,
-        timeout=timeout,
-        effort=effort,
-        temperature=temperature,
-        max_tokens=max_tokens,
-        memory=None if memory is None else str(as_path(memory).resolve()),
-        attempts=attempts,
-        until_clear=until_clear,
-        coach=coach is not None,
-    )
+    out_path = check_out(out)
+    given |= {"model": spec, "video": video and not no_video, "coach": coach is not None}
+    if memory is not None:
+        given["memory"] = str(as_path(memory).resolve())
+    plan = make_plan(optional_path(prompts), optional_path(examples), on_event, **given)
     opened = _open_model(plan.settings, on_event)
     with plan.create_run(out_path) as run:
         return _play(
@@ -95,17 +86,12 @@ def play(
         )
 
 
-def resume_play(
-    run: RunWriter,
-    changes: dict[str, Any],
-    models: Sequence[str | UserPlayer],
-    audience: Audience,
-    wants_video: bool,
-) -> PlayResult:
-    settings = PlaySettings.checked(**PlaySettings.of(run).model_dump() | changes)
-    if models and not settings.is_own:
+def resume(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_video: bool) -> PlayResult:
+    given = listed(changes.pop("model", None))
+    settings = PlaySettings.of(run).changed(**changes)
+    if given and not settings.is_own:
         raise UsageError(f"--model is for a comparison, and {run.path} is not one.")
-    _, players = name_players(models)
+    _, players = name_players(given)
     wants_video = wants_video and settings.video
     result = stored_result(run)
     if result is not None and is_finished(result, settings):
@@ -118,6 +104,30 @@ def resume_play(
         run.journal("changes").append_next("change", {"after_step": len(run.journal("steps")), **changes})
     run.update_manifest(settings=settings.model_dump())
     return _play(run, opened, audience, wants_video, players.get(settings.model))
+
+
+def models(run: Run) -> list[str]:
+    return [PlaySettings.of(run).model]
+
+
+def write_video(
+    run: Run, racers: Sequence[Run], out: Path | None, deaths: bool | None, on_event: Listener
+) -> Path:
+    from mario_llm.report.video.render import VIDEO_FILE, render_race, render_video
+
+    if len(racers) == 1:
+        return render_video(run, out or run.path / VIDEO_FILE, deaths, on_event)
+    if deaths:
+        raise UsageError("A race shows each run's best path only. Leave out --deaths, or name one run.")
+    return render_race(racers, out or run.path / "race.mp4", on_event)
+
+
+def write_page(run: Run, on_event: Listener) -> Path:
+    from mario_llm.report.pages.comparison_page import place_in_comparison
+    from mario_llm.report.pages.run_page import render_if_missing, write_run_page
+
+    render_if_missing(run, on_event)
+    return write_run_page(run, place_in_comparison(run))
 
 
 def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
@@ -153,3 +163,43 @@ def _with_video(run: Run, result: PlayResult, on_event: Listener) -> PlayResult:
         return replace(result, video=current_video(run, on_event))
     except KeyboardInterrupt:
         raise Interrupted(replace(result, outcome="interrupted")) from None
+
+
+@cells.shows(PlayResult)
+def _cell(result: PlayResult) -> list[str]:
+    steps = read_steps(Run(result.run))[: result.decisions]
+    return [
+        cells.line(wording.headline(result), "title"),
+        cells.line(wording.totals(result)),
+        cells.line(result.message, "warning"),
+        *(cells.line(text, "memory") for text in _corrections_used(steps)),
+        cells.video(result.video, f"{result.run.resolve().name}.mp4") if result.video else "",
+        cells.folded("The last steps", _step_table(steps[-_MOST_STEPS_IN_A_CELL:])) if steps else "",
+        cells.line(f"Run: {result.run}", "quiet"),
+    ]
+
+
+def _corrections_used(steps: Sequence[Step]) -> list[str]:
+    first: dict[str, Step] = {}
+    for step in steps:
+        for memory in step.recalled:
+            if memory.kind == "correction" and memory.shown and memory.applies_now:
+                first.setdefault(memory.text, step)
+    return [
+        f"At step {step.number} it was told “{text}”, and pressed {move(step.action, step.frames)}."
+        for text, step in first.items()
+    ]
+
+
+def _step_table(steps: Sequence[Step]) -> str:
+    rows = (
+        (
+            str(step.number),
+            f"{step.before.x} to {step.after.x}",
+            move(step.action, step.frames),
+            wording.why(step),
+            (step.ending or "").replace("_", " "),
+        )
+        for step in steps
+    )
+    return cells.table("", ("Step", "x", "Move", "Reason", "Ending"), rows)

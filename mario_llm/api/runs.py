@@ -1,36 +1,70 @@
 """What works on a run of any kind: `resume`, `video` and `view`."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-from mario_llm.api.arguments import given_only, listed, listed_models, open_run
-from mario_llm.api.play import resume_play
-from mario_llm.comparison import grid as layout
+from mario_llm.api import compare, play, town
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, ignore
 from mario_llm.core.files import PathLike, as_path, optional_path
-from mario_llm.core.run import Run, reopen_run
+from mario_llm.core.run import Run, RunWriter, open_run, reopen_run
+from mario_llm.core.settings import listed
+from mario_llm.core.text import one_line
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.players.own import UserPlayer
 from mario_llm.game.result import PlayResult
 from mario_llm.game.runner import Audience
-from mario_llm.report.pages.comparison_page import place_in_comparison
 from mario_llm.report.pages.document import open_in_browser
-from mario_llm.report.pages.run_page import render_if_missing, write_run_page
-from mario_llm.report.town.page import write_town_page
-from mario_llm.report.town.video import render_town
-from mario_llm.report.video.render import VIDEO_FILE, render_race, render_video
-from mario_llm.town import settings
-from mario_llm.town.settings import KIND as TOWN
+from mario_llm.report.pages.run_page import render_if_missing as render_if_missing
+from mario_llm.town.runner import TownResult
 
-if TYPE_CHECKING:
-    from mario_llm.api.compare import CompareResult
-    from mario_llm.town.runner import TownResult
+type _Result = PlayResult | compare.CompareResult | TownResult
 
 
-# § `resume`, of any kind of run.
+class Kind(Protocol):
+    """What the module of a kind of run holds. It imports pages and video only when they are asked for."""
+
+    NOUN: str
+    VARIABLE: str
+    """What the bundled notebooks call its result."""
+    HAS_ARMS: bool
+    """Whether `base_url` is a list."""
+
+    @property
+    def RESUME_FLAGS(self) -> Collection[str]: ...
+
+    def resume(
+        self, run: RunWriter, flags: dict[str, Any], audience: Audience, wants_video: bool, /
+    ) -> _Result: ...
+
+    def models(self, run: Run) -> list[str]: ...
+
+    def write_page(self, run: Run, on_event: Listener) -> Path: ...
+
+    def write_video(
+        self, run: Run, racers: Sequence[Run], out: Path | None, deaths: bool | None, on_event: Listener
+    ) -> Path: ...
+
+
+KINDS: dict[str, Kind] = {
+    "play": play,
+    "compare": compare,
+    "town": town,
+}
+"""By the `kind` of run.json."""
+
+_FOR_ANY_KIND = ("run", "video", "no_video", "coach", "pause", "watch", "on_event")
+
+
+def kind_of(run: Run) -> Kind:
+    if run.kind not in KINDS:
+        raise UsageError(
+            f"{run.path} is a kind of run that this release doesn't know, {one_line(run.kind, 60)!r}. "
+            "Upgrade mario-llm."
+        )
+    return KINDS[run.kind]
 
 
 def resume(
@@ -53,53 +87,27 @@ def resume(
     pause: threading.Event | None = None,
     watch: bool = False,
     on_event: Listener = ignore,
-) -> "PlayResult | CompareResult | TownResult":
+) -> _Result:
     """Go on with a run, the latest unless one is named. No logged call is made again.
 
     `episodes` (the new total), `model`, `jobs`, `limit` and `scheduler` are for a comparison.
     A town takes `jobs` too, and `hours`, by which it runs so much further than it stands.
     A run of your own player needs that player again, as `model`.
     """
-    totals = given_only(max_decisions=max_decisions, max_cost=max_cost)
-    for_each_call = given_only(max_tokens=max_tokens, timeout=timeout)
-    addresses, models, wants_video = listed(base_url), listed_models(model), video and not no_video
+    given = locals() | {"base_url": listed(base_url) or None, "model": listed(model) or None}
+    flags = {name: value for name, value in given.items() if value is not None and name not in _FOR_ANY_KIND}
     path = open_run(run).path
     _refuse_episode(path)
     with reopen_run(path) as writer:
-        kind = writer.manifest.get("kind")
-        if hours is not None and kind != "town":
-            raise UsageError(f"--hours is for a town, and {writer.path} is not one.")
-        if kind == "compare":
-            from mario_llm.api.compare import resume_comparison
-
-            grid = totals | given_only(episodes=episodes, jobs=jobs, limits=limit)
-            return resume_comparison(
-                writer, grid, for_each_call, models, addresses, scheduler, wants_video, on_event
-            )
-        for flag in given_only(episodes=episodes, limit=limit, scheduler=scheduler):
-            raise UsageError(f"--{flag} is for a comparison, and {writer.path} is not one.")
-        if len(addresses) > 1:
-            raise UsageError(f"A {kind} has one address. Give --base-url once.")
-        changes = totals | for_each_call | given_only(base_url=addresses[0] if addresses else None)
-        if kind == "town":
-            from mario_llm.api.town import resume_town
-
-            for flag in given_only(max_decisions=max_decisions, model=models or None):
-                raise UsageError(f"--{flag.replace('_', '-')} is not for a town, and {writer.path} is one.")
-            return resume_town(writer, changes | given_only(hours=hours, jobs=jobs), on_event)
-        if jobs is not None:
-            raise UsageError(f"--jobs is for a comparison or a town, and {writer.path} is neither.")
-        return resume_play(writer, changes, models, Audience(on_event, watch, coach, pause), wants_video)
-
-
-def _refuse_episode(path: Path) -> None:
-    """Played on under limits of its own, it would bend its comparison's figures."""
-    above = path.resolve().parents
-    if len(above) > 3 and above[2].name == "episodes" and (above[3] / "run.json").exists():
-        raise UsageError(f"{path} is one episode of a comparison. Resume the whole of it: {above[3]}")
-
-
-# § `video`.
+        kind = kind_of(writer)
+        for flag in flags:
+            _require_flag(flag, kind, path)
+        if "base_url" in flags and not kind.HAS_ARMS:
+            flags["base_url"], *others = flags["base_url"]
+            if others:
+                raise UsageError(f"A {kind.NOUN} has one address. Give --base-url once.")
+        audience = Audience(on_event, watch, coach, pause)
+        return kind.resume(writer, flags, audience, video and not no_video)
 
 
 def video(
@@ -109,23 +117,10 @@ def video(
 
     `deaths` shows every step with its deaths and lessons, or only the best unbroken path.
     """
-    opened = [Run(as_path(run)) for run in runs] or [open_run(None)]
-    target = optional_path(out)
-    if town := next((run for run in opened if run.manifest.get("kind") == TOWN), None):
-        if len(opened) > 1:
-            raise UsageError(f"{town.path} is a town, and only plays can race. Name it alone.")
-        if deaths is not None:
-            flag = "--deaths" if deaths else "--no-deaths"
-            raise UsageError(f"{town.path} is a town, and {flag} is for plays. Leave it out.")
-        return render_town(town, target or town.path / VIDEO_FILE, on_event)
-    if len(opened) == 1:
-        return render_video(opened[0], target or opened[0].path / VIDEO_FILE, deaths, on_event)
-    if deaths:
-        raise UsageError("A race shows each run's best path only. Leave out --deaths, or name one run.")
-    return render_race(opened, target or opened[0].path / "race.mp4", on_event)
-
-
-# § `view`.
+    racers = [Run(as_path(run)) for run in runs] or [open_run(None)]
+    # Among plays, a run of another kind decides whether there can be a race.
+    run = min(racers, key=lambda racer: kind_of(racer) is KINDS["play"])
+    return kind_of(run).write_video(run, racers, optional_path(out), deaths, on_event)
 
 
 def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listener = ignore) -> Path:
@@ -134,16 +129,24 @@ def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listen
     The page is opened if there is a browser. No model is called.
     """
     opened = open_run(run)
-    if opened.manifest.get("kind") == layout.KIND:
-        # Only a comparison needs matplotlib, which is slow to load.
-        from mario_llm.report.pages.comparison_page import write_comparison_page
-
-        page = write_comparison_page(opened, on_event)
-    elif opened.manifest.get("kind") == settings.KIND:
-        page = write_town_page(opened)
-    else:
-        render_if_missing(opened, on_event)
-        page = write_run_page(opened, place_in_comparison(opened))
+    page = kind_of(opened).write_page(opened, on_event)
     if not no_open:
         open_in_browser(page)
     return page
+
+
+def _require_flag(name: str, kind: Kind, path: Path) -> None:
+    if name in kind.RESUME_FLAGS:
+        return
+    flag, takers = name.replace("_", "-"), [it.NOUN for it in KINDS.values() if name in it.RESUME_FLAGS]
+    if play.NOUN in takers:
+        raise UsageError(f"--{flag} is not for a {kind.NOUN}, and {path} is one.")
+    it_is = "neither" if len(takers) > 1 else "not one"
+    raise UsageError(f"--{flag} is for a {' or a '.join(takers)}, and {path} is {it_is}.")
+
+
+def _refuse_episode(path: Path) -> None:
+    """Played on under limits of its own, it would bend its comparison's figures."""
+    above = path.resolve().parents
+    if len(above) > 3 and above[2].name == "episodes" and (above[3] / "run.json").exists():
+        raise UsageError(f"{path} is one episode of a comparison. Resume the whole of it: {above[3]}")

@@ -1,24 +1,24 @@
-"""The `town` commands, and `resume` of a town."""
+"""A town, as a kind of run: how it starts, goes on and is shown, and the other `town` commands."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mario_llm.api.arguments import given_only, open_run
 from mario_llm.api.interruption import Interrupted
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, Notice, ignore
 from mario_llm.core.files import PathLike, as_path, optional_path
-from mario_llm.core.run import Run, RunWriter, check_out, reopen_run
+from mario_llm.core.run import Run, RunWriter, check_out, open_run, reopen_run
 from mario_llm.core.text import is_english
 from mario_llm.llm.caller import logged_usage
 from mario_llm.llm.settings import refuse_unconfirmed_address
 from mario_llm.llm.specs import open_model
 from mario_llm.llm.types import InProcess, Model
 from mario_llm.memory.embedding import SentenceEmbedder
-from mario_llm.report.town.sheets import write_sheets
+from mario_llm.report import cells
+from mario_llm.report.town.sheets import headline, report_lines, write_sheets
 from mario_llm.town import archive as edits
 from mario_llm.town import scenario as names
 from mario_llm.town.archive import Archive, as_it_stands
@@ -30,6 +30,13 @@ from mario_llm.town.runner import TownResult, fork, run_town, stored_result
 from mario_llm.town.scenario_file import DEFAULT_SCENARIO, read_source, scenario_path
 from mario_llm.town.settings import TownSettings, scenario_of
 from mario_llm.town.setup import TownEstimate, estimate, make_setup
+
+if TYPE_CHECKING:
+    from mario_llm.game.runner import Audience
+
+NOUN = VARIABLE = "town"
+RESUME_FLAGS = TownSettings.model_fields.keys() - {"model"}
+HAS_ARMS = False
 
 
 def town_init(scenario: PathLike = DEFAULT_SCENARIO, *, out: PathLike | None = None) -> Path:
@@ -68,9 +75,8 @@ def town_run(
     on_event: Listener = ignore,
 ) -> TownResult | TownEstimate:
     """Run a town, as `mario-llm town run` does. With `dry_run` it only returns an estimate."""
-    given = {name: value for name, value in locals().items() if name in TownSettings.model_fields}
-    out_path = optional_path(out)
-    check_out(out_path)
+    given = TownSettings.among(locals())
+    out_path = check_out(out)
     setup = make_setup(scenario, optional_path(prompts), on_event, **given)
     likely = estimate(setup.scenario, setup.settings, setup.scenario.start)
     if dry_run:
@@ -79,15 +85,15 @@ def town_run(
         return _run(run, opened, likely, on_event)
 
 
-def resume_town(run: RunWriter, changes: dict[str, Any], on_event: Listener) -> TownResult:
+def resume(run: RunWriter, changes: dict[str, Any], audience: "Audience", wants_video: bool) -> TownResult:
     """`hours` among the changes counts from where the town stands."""
-    town = as_it_stands(run)
-    settings = TownSettings.checked(**TownSettings.of(run).model_dump() | changes)
+    town, before, on_event = as_it_stands(run), TownSettings.of(run), audience.on_event
+    settings = before.changed(**changes)
     if "hours" in changes:
-        if (left := town.scenario.start + TownSettings.of(run).minutes - town.now) > 0:
+        if (left := town.scenario.start + before.minutes - town.now) > 0:
             on_event(Notice(f"The town had {left / HOUR:.3g} h left to run. --hours takes their place."))
         changes["hours"] = (town.now - town.scenario.start + settings.minutes) / HOUR
-        settings = TownSettings.checked(**settings.model_dump() | changes)
+        settings = before.changed(**changes)
     if town.now >= town.scenario.start + settings.minutes and (result := stored_result(run)):
         return replace(result, message="The town has run its hours. Add some with --hours.")
     if "base_url" not in changes:
@@ -110,10 +116,11 @@ def town_interview(
     on_event: Listener = ignore,
 ) -> list[TownAnswer]:
     """Ask one resident, or `"all"`. Nobody remembers it, and the town goes on as it would have."""
+    changes = TownSettings.among(locals())
     residents = scenario_of(Run(as_path(run))).person
     asked = list(residents) if name.strip().lower() == "all" else [names.find(name, residents, "resident")]
     text = edits.checked("question", question, MAX_QUESTION_CHARACTERS)
-    return _ask(as_path(run), [Question(resident, text) for resident in asked], base_url, max_cost, on_event)
+    return _ask(as_path(run), [Question(resident, text) for resident in asked], changes, on_event)
 
 
 def town_whisper(run: PathLike, name: str, text: str) -> str:
@@ -130,8 +137,7 @@ def town_set(run: PathLike, object: str, state: str) -> str:
 
 def town_fork(run: PathLike, *, out: PathLike | None = None) -> Path:
     """Copy a town into a new run directory. From then on the two share nothing."""
-    parent, target = Run(as_path(run)), optional_path(out)
-    check_out(target)
+    parent, target = Run(as_path(run)), check_out(out)
     if target is not None and target.resolve().is_relative_to(parent.path.resolve()):
         raise UsageError(f"--out {target} lies inside the town that it copies. Name a directory beside it.")
     return fork(parent, target)
@@ -149,17 +155,42 @@ def town_report(
 
     It calls no model, unless `ask` has it put each piece of news to each resident first.
     """
+    changes = TownSettings.among(locals())
     opened = open_run(run)
     scenario = scenario_of(opened)
     if ask:
         questions = [Question(name, n.question, n.name) for n in scenario.news for name in scenario.person]
-        if failed := sum(not a.answer for a in _ask(opened.path, questions, base_url, max_cost, on_event)):
+        if failed := sum(not a.answer for a in _ask(opened.path, questions, changes, on_event)):
             on_event(Notice(f"{failed} of {len(questions)} questions got no usable reply, and are left out."))
     history = History.read(opened)
     if scenario.news and not is_english(language := history.settings.language):
         on_event(Notice(f"News is traced by its keywords, which must include those in {language}."))
     report = measure(opened, history)
     return replace(report, files=write_sheets(report, history))
+
+
+def models(run: Run) -> list[str]:
+    return [TownSettings.of(run).model]
+
+
+def write_video(
+    run: Run, racers: Sequence[Run], out: Path | None, deaths: bool | None, on_event: Listener
+) -> Path:
+    from mario_llm.report.town.video import render_town
+    from mario_llm.report.video.render import VIDEO_FILE
+
+    if len(racers) > 1:
+        raise UsageError(f"{run.path} is a town, and only plays can race. Name it alone.")
+    if deaths is not None:
+        flag = "--deaths" if deaths else "--no-deaths"
+        raise UsageError(f"{run.path} is a town, and {flag} is for plays. Leave it out.")
+    return render_town(run, out or run.path / VIDEO_FILE, on_event)
+
+
+def write_page(run: Run, on_event: Listener) -> Path:
+    from mario_llm.report.town.page import write_town_page
+
+    return write_town_page(run)
 
 
 @contextmanager
@@ -182,12 +213,11 @@ def _run(run: RunWriter, model: Model, likely: TownEstimate, on_event: Listener)
 
 
 def _ask(
-    path: Path, questions: list[Question], base_url: str | None, max_cost: float | None, on_event: Listener
+    path: Path, questions: list[Question], changes: dict[str, Any], on_event: Listener
 ) -> list[TownAnswer]:
     with reopen_run(path) as run:
-        changes = given_only(base_url=base_url, max_cost=max_cost)
-        settings = TownSettings.checked(**TownSettings.of(run).model_dump() | changes)
-        if base_url is None:
+        settings = TownSettings.of(run).changed(**changes)
+        if "base_url" not in changes:
             refuse_unconfirmed_address(settings, run.path)
         with (
             _opened(settings, on_event) as model,
@@ -196,3 +226,47 @@ def _ask(
             if not archive.is_founded:
                 raise UsageError(f"The town in {path} has not begun. Resume it first.")
             return interview(run, archive, model, settings, questions, on_event)
+
+
+@cells.shows(TownResult)
+def _cell(town: TownResult) -> list[str]:
+    title, totals = headline(town)
+    try:
+        replay = cells.page(write_page(Run(town.run), ignore), "The replay") if town.hours else ""
+    except UsageError as error:
+        replay = cells.line(f"There is no replay: {error}", "warning")
+    return [
+        cells.line(title, "title"),
+        cells.line(f"{totals}. It is {town.time}{'' if town.outcome == 'finished' else ', and unfinished'}."),
+        cells.line(town.message, "warning"),
+        replay,
+        cells.line(f"Run: {town.run}", "quiet"),
+    ]
+
+
+@cells.shows(TownEstimate)
+def _estimate_cell(likely: TownEstimate) -> list[str]:
+    return [cells.line(str(likely)), *(cells.line(text, "warning") for text in likely.warnings)]
+
+
+@cells.shows(TownAnswer)
+def _answers_cell(*answers: TownAnswer) -> list[str]:
+    pieces = []
+    for it in answers:
+        said = (f"“{it.answer}”", "plain") if it.answer else (f"No usable reply: {it.problem}", "warning")
+        pieces += [cells.line(f"{it.resident}, {it.time}: {it.question}", "title"), cells.line(*said)]
+        if recalled := [cells.line(text, "memory") for text in it.memories]:
+            pieces.append(cells.folded(f"What {it.resident} recalled", *recalled))
+    return pieces
+
+
+@cells.shows(TownReport)
+def _report_cell(report: TownReport) -> list[str]:
+    title, totals, *lines, caveat = filter(None, report_lines(report))
+    return [
+        cells.line(title, "title"),
+        cells.line(totals),
+        *(cells.line(text, "item" if text.startswith(" ") else "title") for text in lines),
+        cells.line(caveat, "warning"),
+        cells.line(f"In {report.run}: {', '.join(file.name for file in report.files)}", "quiet"),
+    ]

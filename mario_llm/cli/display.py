@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import cv2
 from rich.color import Color
@@ -22,6 +22,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+import mario_llm
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Event, Notice, Working
 from mario_llm.core.text import counted, dollars, one_line
@@ -30,19 +31,19 @@ from mario_llm.game.learning.corrections import Correction, Pause, correction_dr
 from mario_llm.game.players.base import FAILURES
 from mario_llm.game.result import Frame, Learned, Moved, Started
 from mario_llm.report.wording import heading, learned, move, reach, why
-from mario_llm.town.runner import TownTicked
-
-if TYPE_CHECKING:
-    pass
-
-
-# § A frame of the game in a terminal, two pixels to a character.
 
 _FEWEST_ROWS = 12
+_PANEL_LINES = 9
+_SECONDS_BETWEEN_MOVES = 1.0
+_SECONDS_BETWEEN_TALLIES = 30.0
+_MOST_DOINGS = 5
+"""In a larger town they would drown the speech."""
 
 
 @dataclass(frozen=True)
-class Picture:
+class _Picture:
+    """A frame of the game, two pixels to a character."""
+
     screen: Screen
     lines_to_spare: int
 
@@ -63,17 +64,14 @@ def _style(top: tuple[int, int, int], bottom: tuple[int, int, int]) -> Style:
     return Style(color=Color.from_rgb(*top), bgcolor=Color.from_rgb(*bottom))
 
 
-# § Standard error while a command works: a live panel in a terminal, and plain lines anywhere else.
-
-_PANEL_LINES = 9
-_SECONDS_BETWEEN_PLAIN_LINES = 1.0
-
-
 class Display:
+    """A listener for the events of every kind of run."""
+
     def __init__(self, watch: bool = False) -> None:
         self.console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self.is_live = self.console.is_terminal and not self.console.is_dumb_terminal
         self.shows_game = watch and self.is_live
+        self.notices: set[str] = set()
         self._heading = ""
         self._heading_is_due = False
         self._moved: Moved | None = None
@@ -81,6 +79,8 @@ class Display:
         self._screen: Screen | None = None
         self._speed = GameSpeed()
         self._last_line_at = 0.0
+        self._started_at = time.monotonic()
+        self._has_named_town = self._is_crowded = False
         self._live: Live | None = None
         if watch and not self.is_live:
             self.say("--watch needs a terminal, so the game is not shown.")
@@ -108,11 +108,13 @@ class Display:
         self.__enter__()
 
     def say(self, text: str, style: str = "") -> None:
-        self.console.print(Text(one_line(text), style), soft_wrap=True)
+        if text:
+            self.console.print(Text(one_line(text), style), soft_wrap=True)
 
     def __call__(self, event: Event) -> None:
         match event:
             case Notice():
+                self.notices.add(event.text)
                 self.say(event.text, "yellow")
             case Working():
                 self._show_working(event)
@@ -126,6 +128,11 @@ class Display:
             case Frame():
                 self._screen = event.screen
                 self._speed.wait_for_next_frame(event.frames_per_second)
+            # Naming these loads them, which a play never waits for.
+            case mario_llm.TownTicked():
+                self._show_tick(event)
+            case mario_llm.Tally():
+                self._show_tally(event)
 
     def _show_working(self, working: Working) -> None:
         before, self._working = self._working, working if working.done < working.total else None
@@ -140,7 +147,7 @@ class Display:
         self._heading_is_due = False
         if moved.rewound:
             self.say(f"Step {moved.step}: rewound to an earlier point.", "blue")
-        is_due = time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_PLAIN_LINES
+        is_due = time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_MOVES
         if not self.is_live and is_due:
             self._last_line_at = time.monotonic()
             self.say(f"{moved.step}. [{reach(moved)}, {dollars(moved.cost_usd)}] {move(moved)}: {why(moved)}")
@@ -149,11 +156,37 @@ class Display:
             style = "green" if moved.ending == "cleared" else "red"
             self.say(f"Attempt {moved.attempt}, step {moved.step}: {ending} at {reach(moved)}.", style)
 
+    def _show_tick(self, tick: "mario_llm.TownTicked") -> None:
+        if not self._has_named_town:
+            self._has_named_town = True
+            self.say(f"Writing to {tick.run}", "dim")
+        self._is_crowded |= len(tick.doings) > _MOST_DOINGS
+        for name, place, activity in () if self._is_crowded else tick.doings:
+            where = "" if activity.endswith(place) else f" ({place})"
+            self.say(f"{tick.time}  {name}: {activity}{where}", "dim")
+        for speaker, listener, text in tick.said:
+            self.say(f'{tick.time}  {speaker} to {listener}: "{text}"', "cyan")
+        calls, fallbacks = counted(tick.calls, "call"), counted(tick.fallbacks, "fallback")
+        spent = f"{calls}, {fallbacks}, {dollars(tick.cost_usd)}"
+        if self.is_live:
+            self._show_working(Working(f"{tick.time}, {spent}", tick.hours, tick.total_hours))
+        elif tick.hours.is_integer():
+            self.say(f"{tick.hours:g} of {tick.total_hours:g} h: {spent}")
+
+    def _show_tally(self, tally: "mario_llm.Tally") -> None:
+        state = f"{tally.done}/{tally.total}, {counted(tally.calls, 'call')}, {dollars(tally.spent_usd)}"
+        if self.is_live:
+            self._show_working(Working(state, tally.done, tally.total))
+        is_due = time.monotonic() - (self._last_line_at or self._started_at) > _SECONDS_BETWEEN_TALLIES
+        if tally.ended or (is_due and not self.is_live):
+            self._last_line_at = time.monotonic()
+            self.say(f"[{state}] {tally.ended}")
+
     def _panel(self) -> RenderableType:
         moved, working, screen = self._moved, self._working, self._screen
         if working is not None:
             return _bar(working.task, 100 * working.done / working.total)
-        rows: list[RenderableType] = [] if screen is None else [Picture(screen, _PANEL_LINES)]
+        rows: list[RenderableType] = [] if screen is None else [_Picture(screen, _PANEL_LINES)]
         rows.append(_line(self._heading, "bold"))
         if moved is None:
             return Group(*rows, _line("Waiting for the first move…" if self._heading else "", "dim"))
@@ -183,8 +216,6 @@ def _tenth(working: Working) -> int:
     return int(10 * working.done / working.total) if working.total else 10
 
 
-# § `--coach` in a terminal.
-
 _ANSWER = re.compile(
     r"(?:(?P<step>\d{1,9})\s*[:：])?(?P<text>.*?)(?:=>(?P<action>\D*)(?P<frames>\d{1,9})?\s*)?"
 )
@@ -194,7 +225,7 @@ _HOW = (
 
 
 class TerminalCoach:
-    """Reads whole lines, which works alike in every terminal, with an IME, and from a pipe."""
+    """`--coach`. It reads whole lines, which works alike in every terminal, with an IME, and from a pipe."""
 
     def __init__(self, display: Display) -> None:
         self.pause = threading.Event()
@@ -213,7 +244,7 @@ class TerminalCoach:
         self._is_asking = True
         with display.paused():
             if display.console.is_terminal:
-                display.console.print(Picture(pause.screen, 2 * len(pause.steps) + 6))
+                display.console.print(_Picture(pause.screen, 2 * len(pause.steps) + 6))
             display.say(f"Mario {FAILURES[pause.ending]}." if pause.ending else "Paused.", "bold")
             for step in pause.steps:
                 display.say(f"Step {step.step}: {step.move}", "bold")
@@ -264,36 +295,3 @@ def _parse(line: str, steps: list[int]) -> Correction:
     correction = Correction(parts["text"].strip(), step, action, frames)
     correction_draft(correction.text, action, frames)
     return correction
-
-
-# § Standard error while a town runs: all that is said, and a bar for its clock.
-
-_MOST_DOINGS = 5
-"""In a larger town they would drown the speech."""
-
-
-class TownDisplay(Display):
-    def __init__(self) -> None:
-        super().__init__()
-        self._is_crowded = False
-        self._has_named_run = False
-
-    def __call__(self, event: Event) -> None:
-        if not isinstance(event, TownTicked):
-            super().__call__(event)
-            return
-        if not self._has_named_run:
-            self._has_named_run = True
-            self.say(f"Writing to {event.run}", "dim")
-        self._is_crowded |= len(event.doings) > _MOST_DOINGS
-        for name, place, activity in () if self._is_crowded else event.doings:
-            where = "" if activity.endswith(place) else f" ({place})"
-            self.say(f"{event.time}  {name}: {activity}{where}", "dim")
-        for speaker, listener, text in event.said:
-            self.say(f'{event.time}  {speaker} to {listener}: "{text}"', "cyan")
-        calls, fallbacks = counted(event.calls, "call"), counted(event.fallbacks, "fallback")
-        spent = f"{calls}, {fallbacks}, {dollars(event.cost_usd)}"
-        if self.is_live:
-            super().__call__(Working(f"{event.time}, {spent}", event.hours, event.total_hours))
-        elif event.hours.is_integer():
-            self.say(f"{event.hours:g} of {event.total_hours:g} h: {spent}")

@@ -8,25 +8,200 @@ from typing import Annotated, NoReturn
 import typer
 
 import mario_llm
-from mario_llm.cli import compare, memory, options, play, town
-from mario_llm.cli import options as output
-from mario_llm.cli import play as video
-from mario_llm.cli import play as view
-from mario_llm.cli.options import Debug, Json
+from mario_llm.cli import memory, options, output, town
+from mario_llm.cli.options import flag
 from mario_llm.core.errors import MarioError, UsageError
 from mario_llm.core.text import one_line
 
-# § `models`.
-
+_LOCAL = ["local"]
 _OTHER_PLAYERS = """baselines: never see the screen
   blind/random  blind/run  blind/hop
 moves: presses the [action, frames] pairs of a file
   moves/FILE.json"""
 
 
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.command()
+def play(
+    stage: Annotated[str, typer.Argument(help="1-1 to 8-4, or lost:1-1 to lost:4-4.")] = "1-1",
+    # A list, or the parser would silently keep the last of two.
+    model: Annotated[
+        list[str], flag("--model", "SPEC", "Who plays. `mario-llm models` lists them.")
+    ] = _LOCAL,
+    base_url: options.BaseUrl = None,
+    protocol: options.Protocol = "precise",
+    prompt_style: options.PromptStyle = None,
+    scale: options.Scale = None,
+    language: options.Language = "English",
+    prompts: options.Prompts = None,
+    examples: options.Examples = None,
+    scene: Annotated[bool, options.SCENE] = False,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    no_video: options.NoVideo = False,
+    max_decisions: options.MaxDecisions = None,
+    max_cost: options.MaxCost = 1.0,
+    timeout: options.Timeout = 120.0,
+    effort: options.Effort = None,
+    temperature: options.Temperature = None,
+    max_tokens: options.MaxTokens = None,
+    memory: Annotated[
+        str | None, flag("--memory", "FILE", "Recall from this memory, and learn into it.")
+    ] = None,
+    attempts: Annotated[int, flag("--attempts", "N", "Start the stage afresh this many times.")] = 1,
+    until_clear: Annotated[
+        bool, flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit.")
+    ] = False,
+    coach: Annotated[bool, flag("--coach", None, "Take a correction after a death, or on Enter.")] = False,
+    watch: options.Watch = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Play a stage, and make a video of it."""
+    if len(model) > 1:
+        raise UsageError("`play` takes one --model. To set several against each other, use `compare`.")
+    output.run(mario_llm.play, {**locals(), "model": model[0]})
+
+
+@app.command()
+def resume(
+    run: Annotated[str | None, typer.Argument(help="A run directory. The latest unless given.")] = None,
+    max_decisions: options.MaxDecisions = None,
+    max_cost: Annotated[float | None, flag("--max-cost", "USD", "A new total over the whole run.")] = None,
+    max_tokens: options.MaxTokens = None,
+    timeout: Annotated[float | None, flag("--timeout", "SECONDS", "For each call.")] = None,
+    base_url: Annotated[
+        list[str] | None, flag("--base-url", "URL", "Confirms the run's address, or replaces it.")
+    ] = None,
+    episodes: Annotated[
+        int | None, flag("--episodes", "N", "A comparison's new total on each stage.")
+    ] = None,
+    model: Annotated[list[str] | None, flag("--model", "SPEC", "Add a model to a comparison.")] = None,
+    hours: Annotated[float | None, flag("--hours", "N", "Run a town so many hours further.")] = None,
+    jobs: Annotated[
+        int | None, flag("--jobs", "N", "A comparison's episodes, or a town's calls, at once.")
+    ] = None,
+    limit: options.Limit = None,
+    scheduler: options.Scheduler = None,
+    no_video: options.NoVideo = False,
+    watch: options.Watch = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Go on with a run. No finished call is paid for twice."""
+    output.run(mario_llm.resume, {**locals(), "limit": options.read_limits(limit), "coach": True})
+
+
+@app.command()
+def compare(
+    file: Annotated[str | None, typer.Argument(help="A TOML file of arms. Flags replace its values.")] = None,
+    model: Annotated[list[str] | None, flag("--model", "SPEC", "Once for each. local unless given.")] = None,
+    stage: Annotated[
+        list[str] | None, flag("--stage", "STAGE", "Once for each, or all, or held-out. 1-1 unless given.")
+    ] = None,
+    episodes: Annotated[
+        int | None, flag("--episodes", "N", "For each arm and stage. 5 unless given.")
+    ] = None,
+    jobs: Annotated[
+        int | None, flag("--jobs", "N", "Episodes side by side. 1, or a cluster's threads, unless given.")
+    ] = None,
+    limit: options.Limit = None,
+    scheduler: options.Scheduler = None,
+    dry_run: Annotated[bool, flag("--dry-run", None, "Estimate calls, cost and time. Call nothing.")] = False,
+    blank_control: Annotated[
+        bool | None,
+        flag("--blank-control/--no-blank-control", None, "Each model also plays with a blank picture."),
+    ] = None,
+    memory_control: Annotated[
+        bool | None,
+        flag(
+            "--memory-control/--no-memory-control",
+            None,
+            "An arm with memory also plays without. On unless given.",
+        ),
+    ] = None,
+    base_url: options.BaseUrl = None,
+    protocol: Annotated[str | None, flag("--protocol", "NAME", "precise (unless given) or classic.")] = None,
+    prompt_style: options.PromptStyle = None,
+    scale: options.Scale = None,
+    language: Annotated[
+        str | None, flag("--language", "NAME", "The language that the models write in.")
+    ] = None,
+    prompts: options.Prompts = None,
+    examples: options.Examples = None,
+    scene: Annotated[bool | None, options.SCENE] = None,
+    seed: Annotated[
+        int | None, flag("--seed", "N", "Each episode's seed derives from it. 0 unless given.")
+    ] = None,
+    out: options.Out = None,
+    video: Annotated[bool | None, flag("--video/--no-video", None, "Render a video of each episode.")] = None,
+    max_decisions: Annotated[int | None, flag("--max-decisions", "N", "For each episode.")] = None,
+    max_cost: Annotated[
+        float | None, flag("--max-cost", "USD", "A total over all arms and resumes. 1 unless given.")
+    ] = None,
+    timeout: Annotated[float | None, flag("--timeout", "SECONDS", "For each call. 120 unless given.")] = None,
+    effort: options.Effort = None,
+    temperature: options.Temperature = None,
+    max_tokens: options.MaxTokens = None,
+    memory: Annotated[
+        str | None,
+        flag("--memory", "FILE", "Each chain learns into its own copy. The file is never changed."),
+    ] = None,
+    attempts: Annotated[
+        int | None, flag("--attempts", "N", "In each episode. 1, or 5 with --memory.")
+    ] = None,
+    until_clear: Annotated[
+        bool | None,
+        flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit."),
+    ] = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Find out which model plays better, by how much and at what price."""
+    output.run(mario_llm.compare, {**locals(), "limit": options.read_limits(limit)})
+
+
+@app.command()
+def video(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(help="A play or a town, the latest unless given. Several plays race side by side."),
+    ] = None,
+    out: Annotated[str | None, flag("--out", "FILE", "An .mp4 or .gif. In the run unless given.")] = None,
+    deaths: Annotated[
+        bool | None,
+        flag("--deaths/--no-deaths", None, "A play's every death and lesson, or its best path."),
+    ] = None,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Render the video of a play or a town, with no model call."""
+    with output.shown() as display:
+        path = mario_llm.video(*runs or (), out=out, deaths=deaths, on_event=display)
+    output.show({"video": str(path)}, one_line(f"Video: {path}"))
+
+
+@app.command()
+def view(
+    run: Annotated[
+        str | None, typer.Argument(help="A play, comparison or town. The latest unless given.")
+    ] = None,
+    no_open: Annotated[bool, flag("--no-open", None, "Write the page, and open no browser.")] = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
+) -> None:
+    """Write a page with every decision of a play, or a town's replay, and open it."""
+    with output.shown() as display:
+        page = mario_llm.view(run, no_open=no_open, on_event=display)
+    output.show({"run": str(page.parent), "page": str(page)}, one_line(f"Page: {page}"))
+
+
+@app.command()
 def models(as_json: options.Json = False, debug: options.Debug = False) -> None:
     """List the providers, suggested models, and which keys are set."""
-    providers = mario_llm.list_models()
+    providers = mario_llm.models()
     lines = []
     for info in providers:
         key = (
@@ -39,15 +214,6 @@ def models(as_json: options.Json = False, debug: options.Debug = False) -> None:
     output.show([asdict(info) for info in providers], "\n".join([*lines, _OTHER_PLAYERS]))
 
 
-# § The `mario-llm` command: its subcommands, and how an error ends it.
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(play.play)
-app.command()(play.resume)
-app.command()(compare.compare)
-app.command()(video.video)
-app.command()(view.view)
-app.command()(models)
 app.command()(memory.correct)
 app.add_typer(memory.app, name="memory")
 app.add_typer(town.app, name="town")
@@ -57,8 +223,8 @@ app.add_typer(town.app, name="town")
 def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-    as_json: Json = False,
-    debug: Debug = False,
+    as_json: options.Json = False,
+    debug: options.Debug = False,
 ) -> None:
     """Watch, teach and compare vision language models playing Super Mario Bros."""
     if version:

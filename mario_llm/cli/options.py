@@ -1,15 +1,12 @@
 """Flags that several commands share."""
 
-import json
-import math
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
-import mario_llm
+from mario_llm.cli.output import mode as mode
+from mario_llm.cli.output import show as show
+from mario_llm.cli.output import write as write
 from mario_llm.core.errors import UsageError
 
 
@@ -56,55 +53,3 @@ def read_limits(given: list[str] | None) -> dict[str, int] | None:
         return {name: int(limit) for name, limit in (text.split("=") for text in given)} if given else None
     except ValueError:
         raise UsageError("Write --limit as PROVIDER=N, such as openai=4.") from None
-
-
-# § Call the Python twin of a command that makes or resumes a run.
-
-
-def call_twin(twin: Callable[..., Any], flags: dict[str, Any], **more: Any) -> Any:
-    """The twin takes the flags by their names. Ctrl-C gives the result so far."""
-    arguments = {name: value for name, value in flags.items() if name not in ("as_json", "debug")}
-    try:
-        return twin(**arguments | more)
-    except mario_llm.Interrupted as interruption:
-        return interruption.result
-
-
-# § Standard output: a command's result, as words or as one JSON value.
-
-
-@dataclass
-class _Mode:
-    json: bool = False
-
-
-mode = _Mode()
-
-
-def show(value: Any, words: str) -> None:
-    # Escaped to ASCII, JSON survives any console's encoding.
-    write(json.dumps(value, indent=2) if mode.json else words)
-
-
-def write(text: str) -> None:
-    if text:
-        sys.stdout.write(f"{text}\n")
-        sys.stdout.flush()
-
-
-def exit_code(outcome: str) -> int:
-    return {"budget": 1, "error": 1, "refused": 2, "interrupted": 130}.get(outcome, 0)
-
-
-def resume_command(run: object, outcome: str = "", spent_usd: float | None = None) -> str:
-    """After a budget stop it suggests a higher cap."""
-    cap = math.ceil(200 * spent_usd) / 100 if spent_usd else 1
-    return f"mario-llm resume {shell_word(run)}" + (f" --max-cost {cap:g}" if outcome == "budget" else "")
-
-
-def shell_word(text: object) -> str:
-    """Quoted so that a command that we print can be pasted."""
-    import shlex
-    import subprocess
-
-    return subprocess.list2cmdline([str(text)]) if sys.platform == "win32" else shlex.quote(str(text))

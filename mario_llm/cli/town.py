@@ -1,19 +1,14 @@
 """The `town` commands."""
 
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 import mario_llm
-from mario_llm.cli import options
-from mario_llm.cli import options as output
-from mario_llm.cli.options import call_twin, flag
+from mario_llm.cli import options, output
+from mario_llm.cli.options import flag
 from mario_llm.core.text import one_line
-
-if TYPE_CHECKING:
-    from mario_llm.town.runner import TownResult
 
 app = typer.Typer(
     help="Run a town of generative agents, and talk to its residents.",
@@ -71,7 +66,7 @@ def run(
     """Run a town."""
     flags = dict(locals())
     del flags["no_video"]  # a town renders none by itself, but scripts pass it as they do to `play`
-    follow(mario_llm.town_run, flags)
+    output.run(mario_llm.town_run, flags)
 
 
 @app.command()
@@ -85,14 +80,12 @@ def interview(
     debug: options.Debug = False,
 ) -> None:
     """Ask residents a question. It changes nothing."""
-    from mario_llm.cli.display import Display
-
-    with Display() as display:
+    with output.shown() as display:
         answers = mario_llm.town_interview(
             run, name, question, base_url=base_url, max_cost=max_cost, on_event=display
         )
     lines = (f"{it.resident}: {it.answer or f'(no usable reply: {it.problem})'}" for it in answers)
-    output.show(list(map(asdict, answers)), "\n".join(map(one_line, lines)))
+    output.show(list(map(asdict, answers)), output.lines(*lines))
     raise typer.Exit(0 if all(it.answer for it in answers) else 1)
 
 
@@ -143,42 +136,17 @@ def report(
     debug: options.Debug = False,
 ) -> None:
     """Measure the spread of news, ties, attendance and cost, and write CSV files."""
-    from mario_llm.cli.display import Display
     from mario_llm.report.town.sheets import report_lines
 
-    with Display() as display:
+    with output.shown() as display:
         found = mario_llm.town_report(run, ask=ask, base_url=base_url, max_cost=max_cost, on_event=display)
     files = one_line(f"In {found.run}: {', '.join(path.name for path in found.files)}")
     output.show(found.to_json(), "\n".join([*report_lines(found), files]))
 
 
-def follow(twin: Callable[..., Any], flags: dict[str, Any]) -> None:
-    from mario_llm.cli.display import TownDisplay
-    from mario_llm.report.town.sheets import headline
-
-    with TownDisplay() as display:
-        result = call_twin(twin, flags, on_event=display)
-    if isinstance(result, mario_llm.TownEstimate):
-        output.show(result.to_json(), "\n".join(map(one_line, (str(result), *result.warnings))))
-        return
-    for line in filter(None, (result.message, _way_on(result))):
-        display.say(line)
-    stopped = "" if result.outcome == "finished" else f" ({result.outcome}, unfinished)"
-    lines = [*headline(result), f"It is {result.time}{stopped}.", one_line(f"Run: {result.run}")]
-    output.show(result.to_json(), "\n".join(lines))
-    raise typer.Exit(output.exit_code(result.outcome))
-
-
 def _further(run: object) -> str:
     """An unfinished town has hours left, which --hours would replace."""
-    from mario_llm.core.files import as_path
-    from mario_llm.core.run import Run
+    from mario_llm.core.run import open_run
     from mario_llm.town.runner import stored_result
 
-    return output.resume_command(run) + (" --hours 1" if stored_result(Run(as_path(str(run)))) else "")
-
-
-def _way_on(result: "TownResult") -> str:
-    if result.outcome == "finished":
-        return f"To watch it: mario-llm view {output.shell_word(result.run)}"
-    return f"To go on: {output.resume_command(result.run, result.outcome, result.cost_usd)}"
+    return output.resume_command(run) + (" --hours 1" if stored_result(open_run(str(run))) else "")

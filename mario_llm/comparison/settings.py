@@ -1,11 +1,11 @@
 """What the user asks of a comparison, by flags or a TOML file, before any of it is resolved."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
 
-from pydantic import PlainValidator, StrictBool, StrictInt, ValidationInfo, create_model
+from pydantic import PlainValidator, StrictBool, StrictInt, ValidationInfo, WrapValidator, create_model
 
 from mario_llm.comparison.grid import Grid
 from mario_llm.core.files import MEGABYTE, as_path, read_text
@@ -96,13 +96,19 @@ class _TopKeys(_Keys):
     SYNONYMS: ClassVar = {**_Keys.SYNONYMS, "model": "models"}
 
 
+def _as_written(value: object, validate: Callable[[object], object]) -> object:
+    """A run stores `scale = 1` as 1, not 1.0."""
+    read = validate(value)
+    return value if type(value) is int and type(read) is float else read
+
+
 def _key(name: str) -> Any:
     """A setting's type in a file. Its range is checked later, since a flag may replace the value."""
     if name in FILE_KEYS:
         return Annotated[Any, PlainValidator(_path)], None
     kind = (PlaySettings.model_fields | Grid.model_fields)[name].annotation
     written = {bool: StrictBool, Literal: str, tuple: Several[str], dict: dict[str, StrictInt]}
-    return written.get(get_origin(kind) or kind, kind), None
+    return Annotated[written.get(get_origin(kind) or kind, kind), WrapValidator(_as_written)], None
 
 
 _SHARED = {name: _key(name) for name in SHARED_KEYS}
@@ -110,7 +116,7 @@ _Arm = create_model("_Arm", __base__=_Keys, model=str, name=(str, None), **_SHAR
 _Top = create_model(
     "_Top",
     __base__=_TopKeys,
-    arms=(Several[_Arm], None),  # type: ignore[valid-type]
+    arms=(Several[_Arm], None),  # type: ignore[valid-type, arg-type]
     models=(Several[str], None),
     **{name: _key(name) for name in Grid.model_fields},
     **_SHARED,

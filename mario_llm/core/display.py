@@ -1,14 +1,15 @@
-"""The hook by which Jupyter shows a result. It needs no IPython."""
+"""The hook by which Jupyter shows a result."""
 
 import importlib
 
-
-class Displayable:
-    def _repr_html_(self) -> str:
-        # The one call up the layers, made only by a notebook: results are defined below what draws them.
-        html: str = importlib.import_module("mario_llm.notebook.results").as_html(self)
-        return html
+from mario_llm.core import events
 
 
-class DisplayableList[T](list[T], Displayable):
+class Displayable(events.Displayable):
+    def _repr_html_(self) -> str | None:
+        importlib.import_module("mario_llm.notebook.results")
+        return super()._repr_html_()
+
+
+class DisplayableList[T](events.DisplayableList[T], Displayable):
     """A plain list, which a notebook shows as a table."""

@@ -1,7 +1,8 @@
-"""What any layer tells the user while it works. Only the command line prints these."""
+"""How any layer reaches the user, without knowing what shows it: events, and results in a notebook."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import singledispatch
 
 
 @dataclass(frozen=True)
@@ -30,3 +31,18 @@ type Listener = Callable[[Event], None]
 
 def ignore(event: Event) -> None:
     """The listener of a caller who gave none."""
+
+
+@singledispatch
+def as_html(result: object, *more: object) -> str | None:
+    """The API registers each kind of result that it returns. For None, Jupyter shows the `repr`."""
+    return None
+
+
+class Displayable:
+    def _repr_html_(self) -> str | None:
+        return as_html(self)
+
+
+class DisplayableList[T](list[T], Displayable):
+    """A plain list of results of one kind, which a notebook shows together."""

@@ -1,7 +1,7 @@
 """Check settings with pydantic, and word a mistake for where it came from: a flag, a run or a TOML file."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -63,11 +63,13 @@ def stored[T: BaseModel](model: type[T], run: Run, fields: object, key: str = ""
         raise run.damaged("run.json", f"{key}.{first_problem(error)[0]}".strip(".")) from error
 
 
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+def listed(given: Any) -> list[Any]:
+    """For a list that users may give as one value. A player may be anything callable."""
+    is_one = isinstance(given, str | Mapping) or callable(given) or not isinstance(given, Iterable | None)
+    return [given] if is_one else list(given or ())
 
 
-type Several[T] = Annotated[list[T], BeforeValidator(_as_list)]
+type Several[T] = Annotated[list[T], BeforeValidator(listed)]
 """A list, for which a file may give one value."""
 
 
@@ -173,7 +175,7 @@ class TomlFile:
                 value = table[noun]
                 line = next(self._matches(rf"(^|[\s{{,.\"'\[]){_spelled(noun)}[\"']?\s*[=.\]]", line), line)
                 continue
-            value = (value if isinstance(value, list) else [value])[key]
+            value = listed(value)[key]
             name = one_line(str(_by_plain_key(value).get("name", "")), 60)
             headers = list(self._matches(rf"^\s*\[\[.*\b{_spelled(noun)}\s*\]\]", line))
             if headers[:1] == [line] and key < len(headers):

@@ -1,0 +1,184 @@
+"""How a command runs its function and ends: the result as words or JSON, the way on, and the exit code.
+
+`--help` loads this file, so all that is slow to load is imported where it is used.
+"""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+import mario_llm
+from mario_llm.core.text import counted, dollars, one_line
+from mario_llm.report import wording
+
+if TYPE_CHECKING:
+    from mario_llm.cli.display import Display
+    from mario_llm.report.tables import Table
+
+_EXIT_CODES = {"budget": 1, "error": 1, "refused": 2, "interrupted": 130}
+_UNLIMITED_WIDTH = 1000
+
+
+@dataclass
+class _Mode:
+    json: bool = False
+
+
+mode = _Mode()
+
+
+def show(value: Any, words: str) -> None:
+    # Escaped to ASCII, JSON survives any console's encoding.
+    write(json.dumps(value, indent=2) if mode.json else words)
+
+
+def write(text: str) -> None:
+    if text:
+        sys.stdout.write(f"{text}\n")
+        sys.stdout.flush()
+
+
+def resume_command(run: object, outcome: str = "", spent_usd: float | None = None) -> str:
+    """After a budget stop it suggests a higher cap."""
+    cap = math.ceil(200 * spent_usd) / 100 if spent_usd else 1
+    return f"mario-llm resume {shell_word(run)}" + (f" --max-cost {cap:g}" if outcome == "budget" else "")
+
+
+def shell_word(text: object) -> str:
+    """Quoted so that a command that we print can be pasted."""
+    import shlex
+    import subprocess
+
+    return subprocess.list2cmdline([str(text)]) if sys.platform == "win32" else shlex.quote(str(text))
+
+
+def shown(watch: bool = False) -> "Display":
+    from mario_llm.cli.display import Display
+
+    return Display(watch)
+
+
+def run(function: Callable[..., Any], flags: dict[str, Any]) -> None:
+    """Start or resume a run of any kind. The function takes the flags by their names."""
+    from mario_llm.cli.display import TerminalCoach
+
+    arguments = {name: value for name, value in flags.items() if name not in ("as_json", "debug")}
+    with shown(flags.get("watch", False)) as display:
+        coach = TerminalCoach(display)
+        if "coach" in flags:
+            arguments |= {"coach": coach if flags["coach"] else None, "pause": coach.pause}
+            arguments["watch"] = display.shows_game
+        try:
+            result = function(**arguments, on_event=coach.on_event)
+        except mario_llm.Interrupted as interruption:
+            result = interruption.result
+    # Naming a class loads it, so the lightest come first.
+    match result:
+        case mario_llm.PlayResult():
+            _show_play(result, display)
+        case mario_llm.TownResult():
+            _show_town(result, display)
+        case mario_llm.TownEstimate():
+            show(result.to_json(), lines(str(result), *result.warnings))
+        case mario_llm.CompareResult() | mario_llm.Estimate():
+            _show_comparison(result, display, flags["scheduler"])
+        case _:
+            show(result.to_json(), str(result))
+    raise typer.Exit(_EXIT_CODES.get(getattr(result, "outcome", ""), 0))
+
+
+def lines(*texts: str) -> str:
+    return "\n".join(one_line(text) for text in texts if text)
+
+
+def _show_play(result: "mario_llm.PlayResult", display: "Display") -> None:
+    display.say(result.message)
+    way_on = f"To go on: {resume_command(result.run, result.outcome, result.cost_usd)}"
+    if result.outcome == "decision_limit":
+        display.say(f"{way_on} --max-decisions {2 * result.decisions + 100}")
+    elif not result.scored:
+        display.say(way_on)
+    files = f"Run: {result.run}", f"Video: {result.video}" if result.video else ""
+    show(result.to_json(), lines(wording.headline(result), wording.totals(result), *files))
+
+
+def _show_town(result: "mario_llm.TownResult", display: "Display") -> None:
+    from mario_llm.report.town.sheets import headline
+
+    display.say(result.message)
+    if result.outcome == "finished":
+        display.say(f"To watch it: mario-llm view {shell_word(result.run)}")
+    else:
+        display.say(f"To go on: {resume_command(result.run, result.outcome, result.cost_usd)}")
+    stopped = "" if result.outcome == "finished" else f" ({result.outcome}, unfinished)"
+    show(result.to_json(), lines(*headline(result), f"It is {result.time}{stopped}.", f"Run: {result.run}"))
+
+
+def _show_comparison(
+    result: "mario_llm.CompareResult | mario_llm.Estimate", display: "Display", scheduler: str | None
+) -> None:
+    from mario_llm.report import tables
+
+    if isinstance(result, mario_llm.Estimate):
+        drawn, totals = [tables.estimate_table(result)], tables.estimated_time(result)
+    else:
+        is_tested = any(difference.p is not None for difference in result.differences)
+        differences = [tables.difference_table(result)] if is_tested else []
+        # The main tables come last, where they stay on the screen.
+        drawn = [*tables.stage_tables(result), *differences, *tables.overall_tables(result)]
+        totals = lines(
+            f"{counted(len(result.episodes) - result.missing, 'episode')} scored, {dollars(result.cost_usd)}",
+            f"Run: {result.run} ({', '.join(path.name for path in result.files)})",
+        )
+    show(result.to_json(), "\n\n".join([*map(_drawn, drawn), totals]))
+    for warning in result.warnings:
+        if warning not in display.notices:
+            display.say(f"Warning: {warning}", "yellow")
+    if isinstance(result, mario_llm.CompareResult) and result.outcome != "finished":
+        for line in result.message.splitlines():
+            display.say(line)
+        command = resume_command(result.run, result.outcome, result.cost_usd)
+        command += f" --scheduler {shell_word(scheduler)}" if scheduler else ""
+        display.say(f"Missing: {counted(result.missing, 'episode')}. To go on: {command}")
+
+
+def _drawn(table: "Table") -> str:
+    """No figure is ever cut or folded: a table too wide for the terminal continues below."""
+    from rich.cells import cell_len
+    from rich.console import Console
+
+    width = Console().width if sys.stdout.isatty() else _UNLIMITED_WIDTH
+    lines = [table.columns, *table.rows]
+    widths = [max(cell_len(line[column]) for line in lines) + 2 for column in range(len(table.columns))]
+    names = list(range(table.naming_columns))
+    parts = [[*names]]
+    for column in range(len(names), len(widths)):
+        if parts[-1] != names and sum(widths[kept] for kept in parts[-1]) + widths[column] > width:
+            parts.append([*names])
+        parts[-1].append(column)
+    return f"{table.title}\n" + "\n\n".join(_part(table, columns, width) for columns in parts)
+
+
+def _part(table: "Table", columns: Sequence[int], width: int) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column in columns:
+        grid.add_column(
+            table.columns[column],
+            overflow="fold",
+            no_wrap=column >= table.naming_columns and table.columns[column] != "Verdict",
+        )
+    for row in table.rows:
+        grid.add_row(*(one_line(row[column]) for column in columns))
+    console = Console(width=width, color_system=None, markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
