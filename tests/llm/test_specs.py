@@ -61,9 +61,9 @@ def test_a_bad_spec_gets_a_hint(spec, hint):
 def test_checking_a_spec_loads_nothing_heavy():
     program = """
 import sys
-from mario_llm.models import catalog, specs
-specs.canonical_spec("openai/m"), specs.canonical_spec("local"), catalog.list_models()
-print(sorted({"openai", "anthropic", "genai_prices", "onnxruntime", "numpy"} & sys.modules.keys()))
+from mario_llm.llm import specs
+specs.canonical_spec("openai/m"), specs.canonical_spec("local"), specs.list_models()
+print(sorted({"openai", "anthropic", "genai_prices", "huggingface_hub", "onnxruntime", "numpy"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 

@@ -1,41 +1,62 @@
-"""What the adapters share: optional parameters and their fallback, failures, cost and notes."""
+"""What the adapters share: a call through a vendor's SDK, and the fallbacks when a server refuses it."""
 
+import json
+import math
 import re
 import threading
+import time
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, wait
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Literal
 
-from mario_llm.llm.remote.failures import Failure, exchange, text_at
+from mario_llm.core.errors import UsageError
+from mario_llm.core.files import MEGABYTE
+from mario_llm.llm.remote.failures import Failure, connection_failure, text_at
 from mario_llm.llm.remote.providers import Endpoint, Metered, cost_usd, load_price_list
-from mario_llm.llm.types import ModelOptions, Reply, Request
+from mario_llm.llm.types import ModelOptions, ProviderError, Reply, Request
 
 DEFAULT_MAX_TOKENS = 4096
+MAX_BODY_BYTES = 16 * MEGABYTE
 
 type Feature = Literal["effort", "temperature", "schema", "caching", "cap name"]
+"""A part of a request that is given up if the server refuses it."""
 
-# How servers name each optional part of a request when they refuse it, in the order of giving them up.
-_MENTIONS: dict[Feature, re.Pattern[str]] = {
-    "effort": re.compile(r"effort|reasoning(?! model)|thinking(?! model)|\bthink\b|output_config(?!\.)"),
-    "temperature": re.compile(r"temperature"),
-    "schema": re.compile(
-        r"(response|output)[_ ]format|schema|structured.output|json mode|grammar|output_config(?!\.effort)"
+# How servers name each feature when they refuse it, and what the user is told. In the order of giving up.
+_FALLBACKS: dict[Feature, tuple[str, str]] = {
+    "effort": (
+        r"effort|reasoning(?! model)|thinking(?! model)|\bthink\b|output_config(?!\.)",
+        "effort {effort!r} is dropped",
     ),
-    "caching": re.compile(r"cache_control|prompt caching"),
-    "cap name": re.compile(r"max_(completion_)?tokens"),
+    "temperature": (r"temperature", "temperature {temperature} is dropped"),
+    "schema": (
+        r"(response|output)[_ ]format|schema|structured.output|json mode|grammar|output_config(?!\.effort)",
+        "the reply's schema is dropped",
+    ),
+    "caching": (r"cache_control|prompt caching", "prompt caching is dropped"),
+    "cap name": (r"max_(completion_)?tokens", "{cap} is sent as {other_cap}"),
 }
 # A cap that is merely too large must not be mistaken for one with the wrong name.
 _UNKNOWN_PARAMETER = re.compile(
     r"unsupported|not supported|unknown|unrecognized|unexpected|not permitted|not allowed|forbidden|instead"
 )
-_OTHER_CAP_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 # Prose comes to about four characters a token.
 _MAX_CHARACTERS_PER_TOKEN = 6
 # Ollama cuts a prompt to its context or to half of it, and keeps a few tokens more.
 _CUT_LENGTHS = {2**power + kept for power in range(11, 18) for kept in (-1, 0, 1, 2)}
+
+_MAX_BODY_DEPTH = 32
+_MAX_CONNECT_SECONDS = 10.0
+# Windows delivers Ctrl-C only between waits.
+_POLL_SECONDS = 0.2
+_PROTOCOL_HEADERS = (
+    *("host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"),
+    "anthropic-version",
+    "x-stainless-raw-response",  # the SDK reads it back to learn that the response itself is wanted
+)
 
 
 @dataclass(frozen=True)
@@ -49,39 +70,62 @@ class Completion:
 class RemoteModel(ABC):
     """A model behind an HTTP API. Threads may share it."""
 
-    _status_error: ClassVar[type[Exception]]
+    _sdk: ClassVar[Any]
+    """The vendor's module. Both give their errors and helpers the same names."""
     _own_feature: ClassVar[Feature]
-    """The optional part that only this wire format has."""
+    """The feature that only this wire format has."""
 
     def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
         self._endpoint = endpoint
         self._options = options
-        provider = endpoint.provider
-        self._effort = options.effort or provider.default_effort
+        self._cap = options.max_tokens or DEFAULT_MAX_TOKENS
+        self._effort = options.effort or endpoint.provider.default_effort
         self._wanted: dict[Feature, bool] = {
             "effort": bool(self._effort),
             "temperature": options.temperature is not None,
-            "schema": provider.send_schema,
+            "schema": endpoint.provider.send_schema,
             self._own_feature: True,
         }
         self._dropped: dict[Feature, str] = {}
         self._lock = threading.Lock()
-        load_price_list(provider)
+        # Connecting gives up first, so that a dead address is named as one.
+        connect = min(options.timeout * 0.9, _MAX_CONNECT_SECONDS)
+        http_client = _guarded_client(self._sdk.DefaultHttpxClient, endpoint, options.timeout)
+        weakref.finalize(self, http_client.close)
+        self._create = self._connect(
+            api_key="unused",  # keeps the SDK from looking for one; the HTTP client sends the real key
+            base_url=endpoint.address,
+            max_retries=0,
+            timeout=self._sdk.Timeout(options.timeout, connect=connect),
+            http_client=http_client,
+        )
+        load_price_list(endpoint.provider)
+
+    @abstractmethod
+    def _connect(self, **options: Any) -> Callable[..., Any]:
+        """The SDK's `create`, in the form that gives the HTTP response beside the typed reply."""
+
+    @abstractmethod
+    def _arguments(self, request: Request, features: Collection[Feature]) -> Mapping[str, object]:
+        """Those of `create` that are the same for every provider of this wire format."""
+
+    @abstractmethod
+    def _read(self, reply: object) -> Completion | None:
+        """None if it is not a model's reply. The SDK checks no type, so any field may hold anything."""
 
     @property
     def paid(self) -> bool:
         return self._endpoint.provider.paid
 
     def complete(self, request: Request) -> Reply:
-        """A refused parameter is given up for good and the request sent again, since a refusal is free."""
+        """A refused feature is given up for good and the request sent again, since a refusal is free."""
         while True:
             with self._lock:
                 dropped = dict(self._dropped)
             features = [name for name, wanted in self._wanted.items() if wanted and name not in dropped]
-            post = partial(self._post, self._body(request, features))
-            response = exchange(post, self._status_error, self._endpoint, self._options.timeout)
-            if response.status < 300 and (completion := self._read(response.body)):
-                return self._reply(request, response.body, completion, dropped.values())
+            response, reply = self._call(self._all_arguments(request, features))
+            if completion := self._read(reply):
+                return self._reply(request, response.json(), completion, dropped.values())
             failure = Failure.read(response, self._endpoint)
             blamed = self._blamed(failure, features)
             if blamed is None:
@@ -89,24 +133,10 @@ class RemoteModel(ABC):
             with self._lock:
                 self._dropped.setdefault(blamed, self._drop_note(blamed, failure))
 
-    @abstractmethod
-    def _format(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:
-        """The messages and the schema, as this wire format has them."""
-
-    @abstractmethod
-    def _post(self, body: dict[str, Any]) -> AbstractContextManager[Any]: ...
-
-    @abstractmethod
-    def _read(self, body: Any) -> Completion | None:
-        """None if the body is not a model's reply."""
-
-    def _body(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:
-        provider = self._endpoint.provider
-        body = {
-            "model": self._endpoint.model,
-            self._cap_parameter(features): self._options.max_tokens or DEFAULT_MAX_TOKENS,
-            **self._format(request, features),
-        }
+    def _all_arguments(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:
+        """What a provider names in its own way goes in `extra_body`, since the SDK may not know the name."""
+        provider, arguments = self._endpoint.provider, self._arguments(request, features)
+        body: dict[str, Any] = {self._cap_name(features): self._cap, **arguments}
         if "temperature" in features:
             body["temperature"] = self._options.temperature
         if "effort" in features:
@@ -114,38 +144,47 @@ class RemoteModel(ABC):
             for key in reversed(provider.effort_parameter.split(".")):
                 effort = {key: effort}
             body = _merged(body, effort)
-        return _merged(provider.extra_body, body)
+        body = _merged(provider.extra_body, body)
+        return {name: body.pop(name) for name in arguments} | {"extra_body": body}
 
-    def _cap_parameter(self, features: Collection[Feature]) -> str:
+    def _cap_name(self, features: Collection[Feature]) -> str:
         name = self._endpoint.provider.cap_parameter
-        is_renamed = "cap name" in self._wanted and "cap name" not in features
-        return _OTHER_CAP_NAME.get(name, "max_tokens") if is_renamed else name
+        if "cap name" in features or "cap name" not in self._wanted:
+            return name
+        return "max_completion_tokens" if name == "max_tokens" else "max_tokens"
+
+    def _call(self, arguments: Mapping[str, Any]) -> tuple[Any, object]:
+        """The HTTP response, whatever its status, and the SDK's typed reply if the status is a success."""
+        try:
+            answer = _within(self._options.timeout, lambda: self._create(**arguments))
+            return answer.http_response, answer.parse()
+        except self._sdk.APIStatusError as error:
+            return error.response, None
+        except (self._sdk.APIConnectionError, OSError) as error:
+            failure = connection_failure(error, self._endpoint, self._options.timeout)
+        # Raised outside the handler, so that the SDK's error, which holds the key, is not chained to it.
+        raise failure
 
     def _blamed(self, failure: Failure, features: list[Feature]) -> Feature | None:
         if failure.found_no_route:
             return next((feature for feature in features if feature != self._own_feature), None)
-        if not failure.may_blame_a_parameter:
-            return None
-        # A model's name may hold a word such as "thinking".
-        model = re.escape(self._endpoint.model.lower())
-        said = re.sub(rf"(?<!\w){model}(?!\w)", "", f"{failure.parameter} {failure.message}".lower())
+        said = failure.complaint
         # The first one named, since some servers go on to echo the whole request.
         places = {
             feature: found.start()
             for feature in features
-            if (found := _MENTIONS[feature].search(said))
+            if (found := re.search(_FALLBACKS[feature][0], said))
             and (feature != "cap name" or _UNKNOWN_PARAMETER.search(said))
         }
         return min(places, key=places.__getitem__, default=None)
 
     def _drop_note(self, feature: Feature, failure: Failure) -> str:
-        change = {
-            "effort": f"effort {self._effort!r} is dropped",
-            "temperature": f"temperature {self._options.temperature} is dropped",
-            "schema": "the reply's schema is dropped",
-            "caching": "prompt caching is dropped",
-            "cap name": f"{self._endpoint.provider.cap_parameter} is sent as {self._cap_parameter(())}",
-        }[feature]
+        change = _FALLBACKS[feature][1].format(
+            effort=self._effort,
+            temperature=self._options.temperature,
+            cap=self._endpoint.provider.cap_parameter,
+            other_cap=self._cap_name(()),
+        )
         return f"{self._endpoint.spec} refused a parameter, so {change} ({failure.quote})."
 
     def _reply(self, request: Request, body: Any, completion: Completion, drops: Collection[str]) -> Reply:
@@ -184,3 +223,79 @@ def _looks_cut(request: Request, input_tokens: int | None) -> bool:
     texts = (part for message in request.messages for part in message.parts if isinstance(part, str))
     characters = sum(len(" ".join(text.split())) for text in texts)
     return input_tokens in _CUT_LENGTHS or input_tokens * _MAX_CHARACTERS_PER_TOKEN < characters
+
+
+def _within[T](seconds: float, call: Callable[[], T]) -> T:
+    """An SDK's timeout holds for each read, so a server that trickles bytes would never meet it.
+
+    The call therefore runs in a thread that can be left behind.
+    """
+    deadline = time.monotonic() + seconds
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:  # noqa: BLE001 (handed to the waiting thread)
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not future.done() and (left := deadline - time.monotonic()) > 0:
+        wait([future], min(left, _POLL_SECONDS))
+    return future.result(timeout=0)
+
+
+def _guarded_client(base: Any, endpoint: Endpoint, seconds: float) -> Any:
+    """The SDK's HTTP client, made to keep the promises that the SDK doesn't.
+
+    It sends no header that the SDK took from the environment, and follows no redirect. It hands the SDK
+    only a whole body of plain JSON, bounded in size and time, that holds no key.
+    """
+
+    class Client(base):  # type: ignore[misc]
+        def send(self, request: Any, **_: Any) -> Any:
+            for name in set(request.headers).difference(_PROTOCOL_HEADERS):
+                del request.headers[name]
+            request.headers.update(endpoint.headers)
+            deadline, data = time.monotonic() + seconds, bytearray()
+            with closing(super().send(request, stream=True, follow_redirects=False)) as response:
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if time.monotonic() > deadline:
+                        raise TimeoutError  # hanging up tells the server to stop
+                    if len(data) > MAX_BODY_BYTES:
+                        problem = f"{endpoint.name} sent over {MAX_BODY_BYTES // MEGABYTE} MB."
+                        raise ProviderError(f"{problem} Check the address.", "unreachable")
+            headers = [it for it in response.headers.raw if not it[0].lower().startswith(b"content-")]
+            body = json.dumps(_cleaned(_decoded(data), endpoint, _MAX_BODY_DEPTH))
+            headers.append((b"content-type", b"application/json"))
+            return type(response)(response.status_code, headers=headers, content=body, request=request)
+
+    try:
+        return Client(trust_env=not endpoint.is_loopback)  # a proxy can't reach this machine's own servers
+    except (ImportError, ValueError, OSError) as error:
+        raise UsageError(
+            f"Can't set up a connection ({type(error).__name__}). "
+            "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE; a SOCKS proxy needs the socksio package."
+        ) from None
+
+
+def _decoded(data: bytearray) -> Any:
+    """The JSON, or the text if it is none."""
+    text = data.decode("utf-8-sig", "replace")
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _cleaned(value: Any, endpoint: Endpoint, depth: int) -> Any:
+    if isinstance(value, str):
+        return endpoint.without_key(value)
+    if depth == 0 or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    if isinstance(value, list):
+        return [_cleaned(item, endpoint, depth - 1) for item in value]
+    if isinstance(value, dict):
+        return {endpoint.without_key(key): _cleaned(item, endpoint, depth - 1) for key, item in value.items()}
+    return value

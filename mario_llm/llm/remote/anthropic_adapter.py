@@ -1,61 +1,53 @@
 """Anthropic's Messages format."""
 
 import base64
-import weakref
-from collections.abc import Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection
 from typing import Any
 
 import anthropic
+from anthropic.types import ImageBlockParam, MessageParam, TextBlockParam
+from anthropic.types.message_create_params import MessageCreateParamsBase
 
 from mario_llm.core.text import sendable
 from mario_llm.llm.remote.adapter import Completion, Feature, RemoteModel
-from mario_llm.llm.remote.failures import count_at, dig, http_client, socket_timeouts, text_at
-from mario_llm.llm.remote.providers import Endpoint, Metered
-from mario_llm.llm.types import Image, Message, ModelOptions, Request
+from mario_llm.llm.remote.failures import count_at, dig, text_at
+from mario_llm.llm.remote.providers import Metered
+from mario_llm.llm.types import Image, Message, Request
 
 
 class AnthropicModel(RemoteModel):
-    _status_error = anthropic.APIStatusError
+    _sdk = anthropic
     _own_feature = "caching"
 
-    def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
-        super().__init__(endpoint, options)
-        client = anthropic.Anthropic(
-            api_key="unused",  # keeps the SDK from looking for one; `http_client` sends the real key
-            base_url=endpoint.address,
-            max_retries=0,
-            timeout=anthropic.Timeout(socket_timeouts(options.timeout)),
-            http_client=http_client(anthropic.DefaultHttpxClient, endpoint),
-        )
-        weakref.finalize(self, client.close)
-        self._messages = client.messages.with_streaming_response
+    def _connect(self, **options: Any) -> Callable[..., Any]:
+        return anthropic.Anthropic(**options).messages.with_raw_response.create
 
-    def _format(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:
-        system = [block for turn in request.messages if turn.role == "system" for block in _blocks(turn)]
-        turns = [turn for turn in request.messages if turn.role != "system"]
-        body: dict[str, Any] = {"messages": [{"role": turn.role, "content": _blocks(turn)} for turn in turns]}
+    def _arguments(self, request: Request, features: Collection[Feature]) -> MessageCreateParamsBase:
+        turns: list[MessageParam] = [
+            {"role": turn.role, "content": _blocks(turn)}
+            for turn in request.messages
+            if turn.role != "system"
+        ]
+        system: list[Any] = [it for turn in request.messages if turn.role == "system" for it in _blocks(turn)]
+        arguments = MessageCreateParamsBase(model=self._endpoint.model, max_tokens=self._cap, messages=turns)
         if system:
-            body["system"] = system
+            arguments["system"] = system
             if "caching" in features:
                 system[-1]["cache_control"] = {"type": "ephemeral"}
         if "schema" in features:
-            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
-        return body
+            arguments["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        return arguments
 
-    def _post(self, body: dict[str, Any]) -> AbstractContextManager[Any]:
-        cap = body[self._endpoint.provider.cap_parameter]
-        return self._messages.create(
-            model=body["model"], messages=body["messages"], max_tokens=cap, extra_body=body
-        )
-
-    def _read(self, body: Any) -> Completion | None:
-        content, reason = dig(body, "content"), text_at(body, "stop_reason")
-        if dig(body, "error") or not (isinstance(content, list) or reason):
+    def _read(self, reply: object) -> Completion | None:
+        if not isinstance(reply, anthropic.types.Message) or dig(reply, "error"):
             return None
-        blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
-        text = "".join(text_at(block, "text") for block in blocks if dig(block, "type") == "text")
-        metered = _metered(dig(body, "usage"))
+        reason, metered = text_at(reply.stop_reason), _metered(reply.usage)
+        if isinstance(reply.content, list):
+            text = "".join(text_at(block, "text") for block in reply.content if dig(block, "type") == "text")
+        elif reason:
+            text = text_at(reply.content)
+        else:
+            return None
         match reason:
             case "max_tokens":
                 return Completion(text, "length", metered)
@@ -68,19 +60,19 @@ class AnthropicModel(RemoteModel):
         return Completion(text, "stop", metered)
 
 
-def _blocks(message: Message) -> list[dict[str, Any]]:
+def _blocks(message: Message) -> list[TextBlockParam | ImageBlockParam]:
     # The API refuses a blank text block.
     return [_block(part) for part in message.parts if isinstance(part, Image) or part.strip()]
 
 
-def _block(part: str | Image) -> dict[str, Any]:
+def _block(part: str | Image) -> TextBlockParam | ImageBlockParam:
     if isinstance(part, str):
         return {"type": "text", "text": sendable(part)}
     data = base64.b64encode(part.png).decode()
     return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
 
 
-def _metered(usage: Any) -> Metered:
+def _metered(usage: anthropic.types.Usage) -> Metered:
     uncached = count_at(usage, "input_tokens")
     read = count_at(usage, "cache_read_input_tokens") or 0
     written = count_at(usage, "cache_creation_input_tokens") or 0

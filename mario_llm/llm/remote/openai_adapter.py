@@ -1,70 +1,62 @@
 """The Chat Completions format: OpenAI, Gemini, OpenRouter and the local servers."""
 
 import base64
-import weakref
-from collections.abc import Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection
 from typing import Any
 
 import openai
+from openai.types.chat import ChatCompletion, ChatCompletionContentPartParam, ChatCompletionMessage
+from openai.types.chat.chat_completion import Choice
+from openai.types.chat.completion_create_params import CompletionCreateParamsBase
 
 from mario_llm.core.text import sendable
 from mario_llm.llm.remote.adapter import Completion, Feature, RemoteModel
-from mario_llm.llm.remote.failures import amount_at, count_at, dig, http_client, socket_timeouts, text_at
-from mario_llm.llm.remote.providers import Endpoint, Metered
-from mario_llm.llm.types import Image, Message, ModelOptions, Request
+from mario_llm.llm.remote.failures import amount_at, count_at, dig, text_at
+from mario_llm.llm.remote.providers import Metered
+from mario_llm.llm.types import Image, Message, Request
 
 _FAILED = ("error", "abort")
 _FILTERED = ("content_filter", "safety", "prohibited_content", "recitation")
 
 
 class OpenAIModel(RemoteModel):
-    _status_error = openai.APIStatusError
+    _sdk = openai
     _own_feature = "cap name"
 
-    def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
-        super().__init__(endpoint, options)
-        client = openai.OpenAI(
-            api_key="unused",  # keeps the SDK from looking for one; `http_client` sends the real key
-            base_url=endpoint.address,
-            max_retries=0,
-            timeout=openai.Timeout(socket_timeouts(options.timeout)),
-            http_client=http_client(openai.DefaultHttpxClient, endpoint),
-        )
-        weakref.finalize(self, client.close)
-        self._completions = client.chat.completions.with_streaming_response
+    def _connect(self, **options: Any) -> Callable[..., Any]:
+        return openai.OpenAI(**options).chat.completions.with_raw_response.create
 
-    def _format(self, request: Request, features: Collection[Feature]) -> dict[str, Any]:
-        body: dict[str, Any] = {"messages": [_message(message) for message in request.messages]}
+    def _arguments(self, request: Request, features: Collection[Feature]) -> CompletionCreateParamsBase:
+        messages = [_message(message) for message in request.messages]
+        arguments: CompletionCreateParamsBase = {"model": self._endpoint.model, "messages": messages}
+        if (cap_name := self._cap_name(features)) in ("max_tokens", "max_completion_tokens"):
+            arguments[cap_name] = self._cap
         if "schema" in features:
-            schema = {"name": "reply", "strict": True, "schema": request.schema}
-            body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return body
+            arguments["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "strict": True, "schema": request.schema},
+            }
+        return arguments
 
-    def _post(self, body: dict[str, Any]) -> AbstractContextManager[Any]:
-        return self._completions.create(model=body["model"], messages=body["messages"], extra_body=body)
-
-    def _read(self, body: Any) -> Completion | None:
-        choice = dig(body, "choices", 0)
-        reason = text_at(choice, "finish_reason").lower()
-        if not isinstance(choice, dict) or choice.get("error") or reason in _FAILED:
+    def _read(self, reply: object) -> Completion | None:
+        if not (isinstance(reply, ChatCompletion) and isinstance(choice := dig(reply.choices, 0), Choice)):
             return None
-        message = choice.get("message")
+        message, reason = choice.message, text_at(choice.finish_reason).lower()
         text, refusal = _text(dig(message, "content"))
         refusal = refusal or text_at(message, "refusal")
-        if dig(body, "error") and not text.strip():
+        if dig(choice, "error") or reason in _FAILED or (dig(reply, "error") and not text.strip()):
             return None
-        metered = _metered(body)
+        metered = _metered(reply)
         if reason in ("length", "max_tokens"):
             return Completion(text, "length", metered)
-        if refusal or reason.startswith(_FILTERED) or not isinstance(message, dict):
+        if refusal or reason.startswith(_FILTERED) or not isinstance(message, ChatCompletionMessage):
             return Completion(refusal or text, "refusal", metered)
         if not text.strip():
             text = text_at(message, "reasoning_content") or text_at(message, "reasoning")
         return Completion(text, "stop", metered)
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: Message) -> Any:
     texts = [sendable(part) for part in message.parts if isinstance(part, str)]
     # Some chat templates take only a string for the system and the assistant.
     if len(texts) == len(message.parts):
@@ -72,7 +64,7 @@ def _message(message: Message) -> dict[str, Any]:
     return {"role": message.role, "content": [_part(part) for part in message.parts if part != ""]}
 
 
-def _part(part: str | Image) -> dict[str, Any]:
+def _part(part: str | Image) -> ChatCompletionContentPartParam:
     if isinstance(part, str):
         return {"type": "text", "text": sendable(part)}
     url = f"data:image/png;base64,{base64.b64encode(part.png).decode()}"
@@ -80,15 +72,15 @@ def _part(part: str | Image) -> dict[str, Any]:
 
 
 def _text(content: Any) -> tuple[str, str]:
-    """The text and the refusal in a message's content, which is a string or a list of parts."""
+    """The text and the refusal in a message's content, which some servers give as a list of parts."""
     if not isinstance(content, list):
         return text_at(content), ""
     texts = (text_at(part, "text") for part in content if dig(part, "type") in ("text", "output_text", None))
     return "".join(texts), "".join(text_at(part, "refusal") for part in content)
 
 
-def _metered(body: Any) -> Metered:
-    usage = dig(body, "usage")
+def _metered(reply: ChatCompletion) -> Metered:
+    usage = reply.usage
     prompt, completion = count_at(usage, "prompt_tokens"), count_at(usage, "completion_tokens")
     total = count_at(usage, "total_tokens")
     if prompt is not None and total is not None and total >= prompt:
@@ -103,6 +95,6 @@ def _metered(body: Any) -> Metered:
         output_tokens=completion,
         cache_read_tokens=count_at(usage, "prompt_tokens_details", "cached_tokens") or 0,
         cache_write_tokens=count_at(usage, "prompt_tokens_details", "cache_write_tokens") or 0,
-        service_tier=text_at(body, "service_tier"),
+        service_tier=text_at(reply.service_tier),
         reported_usd=cost,
     )

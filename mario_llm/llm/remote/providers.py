@@ -1,15 +1,16 @@
-"""What differs between providers, as data that a TOML file can override. See docs/models.md."""
+"""What differs between providers, as data that a TOML file can override: address, key, quirks and prices."""
 
 import ipaddress
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-import genai_prices
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from mario_llm.core.errors import UsageError, did_you_mean, first_problem
@@ -20,6 +21,10 @@ PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
 
 _RESERVED_NAMES = ("local", "hf", "blind", "moves", "own")
 _PROVIDER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
+_VISIBLE_ASCII = re.compile(r"[!-~]*")
+_HOST_LABEL = re.compile(r"[a-z0-9_-]{1,63}")
+# A shorter key is a placeholder such as "none", and hiding it would garble honest replies.
+_MIN_SECRET_LENGTH = 8
 
 type _Dollars = Annotated[float, Field(ge=0, strict=True)]
 type _Variable = Annotated[str, Field(pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")]
@@ -192,16 +197,10 @@ def _refuse_unknown_keys(table: dict[str, Any], kind: type[_Table], place: str) 
         raise UsageError(f"{place} has the unknown key {key!r}.{hint}")
 
 
-# § Where a model is served, and the key that may go there and nowhere else.
-
-_VISIBLE_ASCII = re.compile(r"[!-~]*")
-_HOST_LABEL = re.compile(r"[a-z0-9_-]{1,63}")
-# A shorter key is a placeholder such as "none", and hiding it would garble honest replies.
-_MIN_SECRET_LENGTH = 8
-
-
 @dataclass(frozen=True)
 class Endpoint:
+    """Where a model is served, and the key that may go there and nowhere else."""
+
     name: str
     provider: Provider
     model: str
@@ -235,6 +234,8 @@ def find_endpoint(name: str, provider: Provider, model: str, base_url: str | Non
         raise UsageError(
             f"{provider.key_variable} is not set. Set it to your {name} key, or go without: {keyless}."
         )
+    if key:
+        headers["authorization"] = f"Bearer {key}"
     return Endpoint(name, provider, model, address, key, {k: v for k, v in headers.items() if v})
 
 
@@ -284,11 +285,6 @@ def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | No
         return None
 
 
-# § What a call cost. An unknown price is None, never 0.
-
-_MILLION = 1_000_000
-
-
 @dataclass(frozen=True)
 class Metered:
     """What a reply says about its own size and cost."""
@@ -304,7 +300,10 @@ class Metered:
 
 
 def cost_usd(provider: Provider, models: Sequence[str], metered: Metered) -> float | None:
-    """The provider's own figure, else the user's price, else genai-prices' for the first model it knows."""
+    """The provider's own figure, else the user's price, else genai-prices' for the first model it knows.
+
+    An unknown price is None, never 0.
+    """
     if not provider.paid:
         return 0.0
     if provider.reports_cost and metered.reported_usd is not None:
@@ -312,6 +311,8 @@ def cost_usd(provider: Provider, models: Sequence[str], metered: Metered) -> flo
     # No prompt is empty, so 0 input tokens means that the server did not count.
     if not metered.input_tokens or metered.output_tokens is None:
         return None
+    import genai_prices
+
     cache_read = min(metered.cache_read_tokens, metered.input_tokens)
     usage = genai_prices.Usage(
         input_tokens=metered.input_tokens,
@@ -320,39 +321,27 @@ def cost_usd(provider: Provider, models: Sequence[str], metered: Metered) -> flo
         cache_write_tokens=min(metered.cache_write_tokens, metered.input_tokens - cache_read),
     )
     for model in models:
-        if model in provider.prices:
-            return _at_price(usage, provider.prices[model])
-    listed = (_listed(usage, provider.price_list, model, metered.service_tier) for model in models)
-    return next((cost for cost in listed if cost is not None), None)
+        if price := provider.prices.get(model):
+            rates = {f"{kind}_mtok": Decimal(str(rate)) for kind, rate in price if rate is not None}
+            return float(genai_prices.types.ModelPrice(**rates).calc_price(usage)["total_price"])
+    for model in filter(None, models if provider.price_list else ()):
+        with suppress(LookupError, ValueError):
+            listed = genai_prices.calc_price(
+                usage,
+                model.removeprefix("models/"),  # as Gemini may write it
+                provider_id=provider.price_list,
+                price_context={"service_tier": metered.service_tier} if metered.service_tier else None,
+            )
+            # The list also holds models with no price, which come out as 0.
+            if listed.total_price:
+                return float(listed.total_price)
+    return None
 
 
 def load_price_list(provider: Provider) -> None:
     """Loading takes most of a second, which must not count as the first call's latency."""
-    if provider.paid and provider.price_list:
-        genai_prices.data_snapshot.get_snapshot()
+    if provider.paid:
+        import genai_prices
 
-
-def _at_price(usage: genai_prices.Usage, price: Price) -> float:
-    read, written = int(usage.cache_read_tokens), int(usage.cache_write_tokens)
-    return (
-        (int(usage.input_tokens) - read - written) * price.input
-        + read * (price.input if price.cache_read is None else price.cache_read)
-        + written * (price.input if price.cache_write is None else price.cache_write)
-        + int(usage.output_tokens) * price.output
-    ) / _MILLION
-
-
-def _listed(usage: genai_prices.Usage, price_list: str, model: str, service_tier: str) -> float | None:
-    if not price_list or not model:
-        return None
-    try:
-        calculated = genai_prices.calc_price(
-            usage,
-            model.removeprefix("models/"),  # as Gemini may write it
-            provider_id=price_list,
-            price_context={"service_tier": service_tier} if service_tier else None,
-        )
-    except (LookupError, ValueError):
-        return None
-    # The list also holds models with no price, which come out as 0.
-    return float(calculated.total_price) or None
+        if provider.price_list:
+            genai_prices.data_snapshot.get_snapshot()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from email.utils import formatdate
 
 from mario_llm.core.errors import UsageError
-from mario_llm.llm.remote import failures as wire
+from mario_llm.llm.remote import adapter
 from tests.llm.contract.rig import GOOD
 from tests.support.loopback import Response, error, reply
 from tests.support.providers import SERVERS
@@ -127,9 +127,10 @@ class TestFailures:
         assert "--timeout" in str(failure)
 
     def test_an_endless_body_is_cut_off(self, rig, monkeypatch):
-        monkeypatch.setattr(wire, "MAX_BODY_BYTES", 1000)
-        rig.serve("x" * 2000)
-        assert "sent over" in str(rig.failure())
+        monkeypatch.setattr(adapter, "MAX_BODY_BYTES", 1000)
+        for response in ("x" * 2000, error(500, "x" * 2000)):
+            rig.serve(response)
+            assert "sent over" in str(rig.failure())
 
     def test_a_server_that_is_down(self, rig, provider):
         rig.open()
