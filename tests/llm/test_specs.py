@@ -63,7 +63,8 @@ def test_checking_a_spec_loads_nothing_heavy():
 import sys
 from mario_llm.llm import specs
 specs.canonical_spec("openai/m"), specs.canonical_spec("local"), specs.list_models()
-print(sorted({"openai", "anthropic", "genai_prices", "huggingface_hub", "onnxruntime", "numpy"} & sys.modules.keys()))
+heavy = {"openai", "anthropic", "genai_prices", "huggingface_hub", "onnxruntime", "numpy"}
+print(sorted(heavy & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 
@@ -123,7 +124,7 @@ def test_the_list_says_which_keys_are_set(monkeypatch):
         ("[openai]\nadress = 'x'", "Did you mean 'address'"),
         ("[opnai]\ndefault_effort = ''", "Did you mean 'openai'"),
         ("[blind]\naddress = 'x'", "can't name a provider"),
-        ("[openai]\npaid = 'perhaps'", "openai.paid is wrong"),
+        ("[openai]\npaid = 'perhaps'", "line 2: openai.paid is wrong"),
         ("[openai]\nkey_variable = 'sk-secret'", "openai.key_variable is wrong"),
         ("[openai]\nextra_body = { day = 2026-01-01 }", "openai.extra_body.day is wrong"),
         ("[openai.prices.m]\ninput = 1\nouput = 2", "Did you mean 'output'"),

@@ -9,9 +9,9 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import MEGABYTE
@@ -70,9 +70,9 @@ class Completion:
 class RemoteModel(ABC):
     """A model behind an HTTP API. Threads may share it."""
 
-    _sdk: ClassVar[Any]
+    _sdk: Any
     """The vendor's module. Both give their errors and helpers the same names."""
-    _own_feature: ClassVar[Feature]
+    _own_feature: Feature
     """The feature that only this wire format has."""
 
     def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
@@ -157,11 +157,14 @@ class RemoteModel(ABC):
         """The HTTP response, whatever its status, and the SDK's typed reply if the status is a success."""
         try:
             answer = _within(self._options.timeout, lambda: self._create(**arguments))
-            return answer.http_response, answer.parse()
         except self._sdk.APIStatusError as error:
             return error.response, None
         except (self._sdk.APIConnectionError, OSError) as error:
             failure = connection_failure(error, self._endpoint, self._options.timeout)
+        else:
+            with suppress(AttributeError, TypeError):  # the SDK trips over a key such as "_fields_set"
+                return answer.http_response, answer.parse()
+            return answer.http_response, None
         # Raised outside the handler, so that the SDK's error, which holds the key, is not chained to it.
         raise failure
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import anthropic
-from anthropic.types import ImageBlockParam, MessageParam, TextBlockParam
+from anthropic.types import ImageBlockParam, TextBlockParam
 from anthropic.types.message_create_params import MessageCreateParamsBase
 
 from mario_llm.core.text import sendable
@@ -23,10 +23,8 @@ class AnthropicModel(RemoteModel):
         return anthropic.Anthropic(**options).messages.with_raw_response.create
 
     def _arguments(self, request: Request, features: Collection[Feature]) -> MessageCreateParamsBase:
-        turns: list[MessageParam] = [
-            {"role": turn.role, "content": _blocks(turn)}
-            for turn in request.messages
-            if turn.role != "system"
+        turns: list[Any] = [
+            {"role": it.role, "content": _blocks(it)} for it in request.messages if it.role != "system"
         ]
         system: list[Any] = [it for turn in request.messages if turn.role == "system" for it in _blocks(turn)]
         arguments = MessageCreateParamsBase(model=self._endpoint.model, max_tokens=self._cap, messages=turns)

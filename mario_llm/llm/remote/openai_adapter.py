@@ -29,8 +29,11 @@ class OpenAIModel(RemoteModel):
     def _arguments(self, request: Request, features: Collection[Feature]) -> CompletionCreateParamsBase:
         messages = [_message(message) for message in request.messages]
         arguments: CompletionCreateParamsBase = {"model": self._endpoint.model, "messages": messages}
-        if (cap_name := self._cap_name(features)) in ("max_tokens", "max_completion_tokens"):
-            arguments[cap_name] = self._cap
+        match self._cap_name(features):
+            case "max_tokens":
+                arguments["max_tokens"] = self._cap
+            case "max_completion_tokens":
+                arguments["max_completion_tokens"] = self._cap
         if "schema" in features:
             arguments["response_format"] = {
                 "type": "json_schema",

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue
 
-from mario_llm.core.errors import UsageError, did_you_mean, first_problem
-from mario_llm.core.files import MEGABYTE, as_path, parse_toml, read_text
+from mario_llm.core.errors import UsageError, did_you_mean
+from mario_llm.core.files import MEGABYTE, as_path, read_text
+from mario_llm.core.settings import Table, TomlFile
 from mario_llm.core.text import one_line
 
 PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
@@ -30,14 +30,7 @@ type _Dollars = Annotated[float, Field(ge=0, strict=True)]
 type _Variable = Annotated[str, Field(pattern=r"^([A-Za-z_][A-Za-z0-9_]*)?$")]
 
 
-class _Table(BaseModel):
-    # A key pasted into the file by mistake must not come back in a traceback.
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
-    )
-
-
-class Price(_Table):
+class Price(Table):
     """US dollars for a million tokens. Cached tokens cost as much as other input unless given."""
 
     input: _Dollars
@@ -45,25 +38,29 @@ class Price(_Table):
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
 
+    @classmethod
+    def hint(cls, unknown: str) -> str:
+        return f'{super().hint(unknown)} Or quote a model name with a dot: prices."NAME".'
 
-class Provider(_Table):
-    address: str
+
+class Provider(Table):
+    address: str = ""
     wire_format: Literal["openai", "anthropic"] = "openai"
     paid: bool = True
     key_variable: _Variable = ""
     """Required of a paid provider's user, and optional otherwise."""
-    header_variables: dict[str, _Variable] = {}
+    header_variables: dict[str, _Variable] = Field(default_factory=dict)
     """Headers taken from the environment. They never go to a --base-url."""
     cap_parameter: Annotated[str, Field(min_length=1)] = "max_tokens"
     effort_parameter: Annotated[str, Field(min_length=1)] = "reasoning_effort"
     """Dots lead into nested objects."""
     default_effort: str = ""
     send_schema: bool = True
-    extra_body: dict[str, JsonValue] = {}
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     price_list: str = ""
     """The provider's id in genai-prices."""
     reports_cost: bool = False
-    prices: dict[str, Price] = {}
+    prices: dict[str, Price] = Field(default_factory=dict)
     cuts_long_prompts: bool = False
     suggested: tuple[str, ...] = ()
     start_hint: str = "Check the address and your network."
@@ -159,42 +156,23 @@ def load_providers() -> dict[str, Provider]:
     providers = {name: Provider(**quirks) for name, quirks in _BUILT_IN.items()}
     if location := os.environ.get(PROVIDERS_VARIABLE, "").strip():
         path = as_path(location)
-        text = read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE)
-        for name, quirks in parse_toml(text, path).items():
-            providers[name.lower()] = _overridden(name.lower(), quirks, path)
+        file = TomlFile(path, read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE))
+        for name in file.values:
+            providers[name.lower()] = _overridden(file, name)
     return providers
 
 
-def _overridden(name: str, quirks: Any, path: Path) -> Provider:
-    if not isinstance(quirks, dict):
-        raise UsageError(f"In {path}, {name!r} must stand under a provider's table, such as [openai].")
+def _overridden(file: TomlFile, key: str) -> Provider:
+    name = key.lower()
+    if not isinstance(file.values[key], dict):
+        raise file.error(f"{name!r} must stand under a provider's table, such as [openai].", key)
     if name in _RESERVED_NAMES or not _PROVIDER_NAME.fullmatch(name):
-        raise UsageError(
-            f"In {path}, {name!r} can't name a provider. Use letters, digits and dashes, "
-            f"and none of {', '.join(_RESERVED_NAMES)}."
-        )
-    _refuse_unknown_keys(quirks, Provider, f"In {path}, [{name}]")
-    prices = quirks.get("prices")
-    for model, price in prices.items() if isinstance(prices, dict) else ():
-        if isinstance(price, dict):
-            if any(isinstance(value, dict) for value in price.values()):
-                raise UsageError(f'In {path}, quote a model name with a dot: [{name}.prices."NAME"].')
-            _refuse_unknown_keys(price, Price, f"In {path}, the price of {model!r}")
-    if name not in _BUILT_IN and "address" not in quirks:
-        raise UsageError(
-            f"In {path}, the new provider [{name}] needs an address.{did_you_mean(name, _BUILT_IN)}"
-        )
-    try:
-        return Provider(**{**_BUILT_IN.get(name, {}), **quirks})
-    except ValidationError as error:
-        field, complaint = first_problem(error)
-        raise UsageError(f"In {path}, {name}.{one_line(field)} is wrong: {complaint}.") from None
-
-
-def _refuse_unknown_keys(table: dict[str, Any], kind: type[_Table], place: str) -> None:
-    for key in sorted(table.keys() - kind.model_fields.keys()):
-        hint = did_you_mean(key, kind.model_fields) or f" The keys are {', '.join(kind.model_fields)}."
-        raise UsageError(f"{place} has the unknown key {key!r}.{hint}")
+        way_out = f"Use letters, digits and dashes, and none of {', '.join(_RESERVED_NAMES)}."
+        raise file.error(f"{name!r} can't name a provider. {way_out}", key)
+    changes = file.read(Provider, file.values[key], key).model_dump(exclude_unset=True)
+    if name not in _BUILT_IN and "address" not in changes:
+        raise file.error(f"The new provider [{name}] needs an address.{did_you_mean(name, _BUILT_IN)}", key)
+    return Provider(**_BUILT_IN.get(name, {}) | changes)
 
 
 @dataclass(frozen=True)

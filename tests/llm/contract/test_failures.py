@@ -52,6 +52,7 @@ PASSING_FAILURES = [
     Response([{"error": {"message": "Overloaded"}}]),
     *(Response(body) for body in (b"", b"\xff\xfe\x00", '{"choices": [{"mess', "null", {}, "[" * 100_000)),
     Response({"choices": []}),
+    Response({"choices": ["text"], "_fields_set": 1}),
     Response("not gzip", headers={"Content-Encoding": "gzip"}),
     Response(hang_up_after=0),
     lambda call: replace(reply(call, GOOD), hang_up_after=20),
