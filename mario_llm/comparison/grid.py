@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from mario_llm.core.errors import UsageError, bad_flag, first_problem
+from mario_llm.core.errors import UsageError
 from mario_llm.core.files import MEGABYTE, read_json, write_json
 from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, derive_seed, reopen_run
+from mario_llm.core.settings import Settings, stored
 from mario_llm.core.text import one_line
 from mario_llm.game.plan import Plan
 from mario_llm.game.players.model import Example, describe_examples
@@ -51,11 +52,7 @@ type Server = tuple[str, str | None]
 NO_SERVER: Server = ("", None)
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Arm(_Record):
+class Arm(Settings):
     """A model with its settings. Each episode sets its own stage and seed in them."""
 
     name: str
@@ -65,7 +62,7 @@ class Arm(_Record):
     """Whether the user named it. Controls and baselines are otherwise added."""
     control_of: str | None = None
     labels: tuple[str, ...]
-    traits: dict[str, str] = {}
+    traits: dict[str, str] = Field(default={})
     """The settings in words, from which names are made."""
     settings: PlaySettings
 
@@ -117,8 +114,10 @@ def is_remote(spec: str) -> bool:
     return not (runs_here(spec) or spec.startswith(NO_MODEL_PREFIXES))
 
 
-class Grid(_Record):
-    """The settings that hold for every arm. Each field is named as its flag."""
+class Grid(Settings):
+    """The settings that hold for every arm."""
+
+    FLAGS: ClassVar = {"stages": "stage", "limits": "limit"}
 
     stages: tuple[str, ...] = Field(default=("1-1",), min_length=1)
     episodes: int = Field(default=5, ge=1, le=MAX_EPISODES)
@@ -126,7 +125,7 @@ class Grid(_Record):
     max_cost: float = Field(default=1, ge=0)
     max_decisions: int | None = Field(default=None, ge=1)
     jobs: int | None = Field(default=None, ge=1, le=MAX_JOBS)
-    limits: dict[str, Annotated[int, Field(ge=1)]] = {}
+    limits: dict[str, Annotated[int, Field(ge=1)]] = Field(default={})
     blank_control: bool = False
     memory_control: bool = True
     video: bool = False
@@ -140,13 +139,6 @@ class Grid(_Record):
 
     def limit_of(self, server: Server) -> int:
         return self.limits.get(server[0], _DEFAULT_PROVIDER_LIMIT)
-
-    @classmethod
-    def checked(cls, **values: Any) -> Self:
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            raise bad_flag(error, values, stages="stage", limits="limit") from None
 
 
 @dataclass(frozen=True)
@@ -164,26 +156,22 @@ class Slot:
         return f"episodes/{self.arm.folder}/{self.stage.replace(':', '-')}/{self.number}"
 
 
-class Comparison(_Record):
+class Comparison(Settings):
     """The fields of run.json that are a comparison's own."""
 
     settings: Grid
     arms: tuple[Arm, ...] = Field(min_length=1, max_length=MAX_ARMS)
-    shared: dict[str, Any] = {}
+    shared: dict[str, Any] = Field(default={})
     """The arm settings given for all arms, which a model added later gets too."""
     scoring: int = SCORING_VERSION
     """That of every episode, however late it is added."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        if run.manifest.get("kind") != KIND:
+        if run.kind != KIND:
             raise UsageError(f"{run.path} is not a run of `compare`.")
         fields = {name: run.manifest.get(name) for name in cls.model_fields} | {"scoring": scoring_of(run)}
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            field, problem = first_problem(error)
-            raise UsageError(f"run.json in {run.path} is damaged at {field}: {problem}.") from error
+        return stored(cls, run, fields)
 
     def slots(self) -> Iterator[Slot]:
         """Interleaved, and with the first place taken in turn, so that a stop falls on all arms alike."""

@@ -3,13 +3,11 @@
 import difflib
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
 
 from pydantic import ValidationError
-
-from mario_llm.core.text import one_line
 
 
 class MarioError(Exception):
@@ -46,14 +44,6 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     """The field and the complaint of a validation error, fit for one line."""
     problem = error.errors()[0]
     return ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
-
-
-def bad_flag(error: ValidationError, values: Mapping[str, object], **flags: str) -> UsageError:
-    """For settings whose fields are named as their flags, apart from those in `flags`."""
-    field, problem = first_problem(error)
-    name = field.partition(".")[0]
-    flag = flags.get(name, name.replace("_", "-"))
-    return UsageError(f"--{flag} can't be {one_line(repr(values.get(name)), 60)}. {problem}.")
 
 
 # The extras by their own names: mario-llm is not on PyPI, so `mario-llm[hf]` would fetch a stranger's code.

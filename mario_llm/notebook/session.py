@@ -14,15 +14,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import mario_llm
 from mario_llm.api.arguments import listed_models, open_run
-from mario_llm.api.compare import CompareResult
-from mario_llm.api.memory import Note
+from mario_llm.api.compare import CompareResult, compare
+from mario_llm.api.memory import Note, correct
+from mario_llm.api.play import play
+from mario_llm.api.runs import resume
+from mario_llm.api.town import town_interview, town_report, town_run
 from mario_llm.comparison.estimate import Estimate
 from mario_llm.comparison.settings import read_wishes
 from mario_llm.core.display import Displayable
 from mario_llm.core.errors import Interrupted, MarioError, UsageError
-from mario_llm.core.events import ignore
+from mario_llm.core.events import Notice, ignore
 from mario_llm.core.files import PathLike, as_path
 from mario_llm.core.run import RUNS_FOLDER, Run
 from mario_llm.core.text import dollars, one_line
@@ -70,7 +72,7 @@ class Notebook(Displayable):
         return Spending(self._folders).budget(self.budget).spent_usd
 
     def play(self, stage: str = "1-1", **flags: Any) -> PlayResult:
-        return self._start("play", partial(mario_llm.play, stage), {"watch": True} | flags)
+        return self._start("play", partial(play, stage), {"watch": True} | flags)
 
     def compare(self, file: PathLike | None = None, **flags: Any) -> CompareResult | Estimate:
         with _short_errors():
@@ -78,20 +80,20 @@ class Notebook(Displayable):
         if wishes is not None and "max_cost" in wishes.grid:
             flags.setdefault("max_cost", wishes.grid["max_cost"])
         named = [arm.options["model"] for arm in wishes.arms] if wishes else []
-        return self._start("compare", partial(mario_llm.compare, file), flags, named)
+        return self._start("compare", partial(compare, file), flags, named)
 
     def resume(self, run: PathLike | None = None, **flags: Any) -> PlayResult | CompareResult | TownResult:
         """The latest run in `folder` unless one is named."""
-        return self._go_on(mario_llm.resume, run, {"watch": True} | flags)
+        return self._go_on(resume, run, {"watch": True} | flags)
 
     def town_run(self, scenario: PathLike = "cafe", **flags: Any) -> TownResult | TownEstimate:
-        return self._start("town", partial(mario_llm.town_run, scenario), flags)
+        return self._start("town", partial(town_run, scenario), flags)
 
     def town_interview(self, run: PathLike, name: str, question: str, **flags: Any) -> list[TownAnswer]:
-        return self._go_on(partial(mario_llm.town_interview, name=name, question=question), run, flags)
+        return self._go_on(partial(town_interview, name=name, question=question), run, flags)
 
     def town_report(self, run: PathLike | None = None, **flags: Any) -> TownReport:
-        return self._go_on(mario_llm.town_report, run, flags)
+        return self._go_on(town_report, run, flags)
 
     def correct(
         self, text: str, *, run: PathLike | None = None, step: int | None = None, **flags: Any
@@ -102,7 +104,7 @@ class Notebook(Displayable):
                 step = _last_chance(Run(as_path(run)))
             flags.setdefault("memory", self.memory)
             flags.setdefault("on_event", panel)
-            return mario_llm.correct(text, run=run, step=step, **flags)
+            return correct(text, run=run, step=step, **flags)
 
     def download(self, file: PathLike | None) -> None:
         """From Colab to your computer. Anywhere else it says where the file is."""
@@ -113,7 +115,7 @@ class Notebook(Displayable):
             _colab("files").download(str(as_path(file)))
             return
         with LivePanel() as panel:
-            panel(mario_llm.Notice(f"The file is {as_path(file).resolve()}"))
+            panel(Notice(f"The file is {as_path(file).resolve()}"))
 
     def _start[R](
         self, kind: str, function: Callable[..., R], flags: dict[str, Any], models: Sequence[str] = ()
@@ -192,7 +194,7 @@ def _canonical(spec: str) -> str:
 def _resume_call(path: Path) -> str:
     run = Run(path)
     has_own_player = any(spec.startswith(OWN_PREFIX) for spec in models_of(run).values())
-    name, player = _NAMES[run.manifest["kind"]], ", model=YOUR_PLAYER" if has_own_player else ""
+    name, player = _NAMES[run.kind], ", model=YOUR_PLAYER" if has_own_player else ""
     return f"{name} = notebook.resume({str(path)!r}{player}); {name}"
 
 

@@ -61,7 +61,7 @@ class Spending:
 
     def write_off_calls(self, run: Run) -> None:
         """A provider bills the calls that a stopped cell left behind. A comparison counts those itself."""
-        if run.manifest.get("kind") != KIND and _key(run) in self._accounts:
+        if run.kind != KIND and _key(run) in self._accounts:
             in_flight = run.manifest["settings"].get("jobs", 1)
             self._accounts[_key(run)].lost_usd += in_flight * self.dearest_call_usd(models_of(run).values())
             self._save()
@@ -79,7 +79,7 @@ class Spending:
 
 def models_of(run: Run) -> dict[str, str]:
     """By the payer that its charges name."""
-    if run.manifest.get("kind") == KIND:
+    if run.kind == KIND:
         return {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
     if isinstance(settings := run.manifest.get("settings"), dict):
         return dict.fromkeys((CALLS, INTERVIEW_CALLS), str(settings.get("model")))
