@@ -7,7 +7,7 @@ import torch
 
 from mario_llm.llm.mario import weights
 from training import eyes, language, policy
-from training.export import export
+from training.export import export, restore_policy
 
 _STEPS = {"policy": (policy.train, 80), "eyes": (eyes.train, 19), "language": (language.train, 18)}
 
@@ -15,6 +15,7 @@ _STEPS = {"policy": (policy.train, 80), "eyes": (eyes.train, 19), "language": (l
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training", description="Make local/mario from nothing.")
     parser.add_argument("steps", nargs="*", choices=[*_STEPS, "export"], help="All of them unless given.")
+    parser.add_argument("--from-shipped", action="store_true", help="Go on from the shipped policy.")
     parser.add_argument("--work", type=Path, default=Path("runs/training"), help="Holds the checkpoints.")
     parser.add_argument("--out", type=Path, default=weights.FOLDER, help="Gets the finished weights.")
     for name, (_, minutes) in _STEPS.items():
@@ -23,6 +24,8 @@ def main() -> None:
     given.work.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)  # the steps are small, and two of them can run side by side
     torch.set_flush_denormal(True)
+    if given.from_shipped:
+        restore_policy(given.work)
     for name in given.steps or [*_STEPS, "export"]:
         if name == "export":
             export(given.work, given.out)

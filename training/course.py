@@ -25,7 +25,7 @@ class Course:
         if self._file.exists():
             saved = torch.load(self._file)
             model.load_state_dict(saved["weights"], strict=False)
-            self._optimiser.load_state_dict(saved["optimiser"])
+            self._optimiser.load_state_dict(saved.get("optimiser") or self._optimiser.state_dict())
             self.steps, spent = saved["steps"], saved["seconds"]
         self._began, self._reported = time.process_time() - spent, spent
 
