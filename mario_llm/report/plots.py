@@ -43,12 +43,8 @@ _ENDS = {
 def write_plots(summary: Summary, folder: Path) -> list[Path]:
     """Those of progress.png, cost.png, deaths.png and learning.png that have something to show."""
     written = []
-    for name, draw in {
-        "progress": _progress,
-        "cost": _cost,
-        "deaths": _deaths,
-        "learning": _learning,
-    }.items():
+    plots = {"progress": _progress, "cost": _cost, "deaths": _deaths, "learning": _learning}
+    for name, draw in plots.items():
         path = folder / f"{name}.png"
         figure = draw(summary) if any(arm.episodes for arm in summary.arms) else None
         if figure is None:

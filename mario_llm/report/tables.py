@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from mario_llm.comparison.estimate import ArmEstimate, Estimate
@@ -120,9 +121,6 @@ def _score(figures: Figures) -> str:
     return "-"
 
 
-# § A comparison's estimate as a table.
-
-
 def estimate_table(estimate: Estimate) -> Table:
     def cost(likely: float | None, most: float | None) -> str:
         return "unknown" if likely is None else f"{dollars(likely)} ({dollars(most)})"
@@ -146,10 +144,8 @@ def estimated_time(estimate: Estimate) -> str:
     return f"Time: about {likely} ({most}). Nothing was called."
 
 
-# § CSV files that a spreadsheet opens as they are meant: text stays text.
-
-
 def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """A file that a spreadsheet opens as it is meant: text stays text."""
     text = io.StringIO()
     csv.writer(text).writerows([columns, *(map(_cell, columns, row) for row in rows)])
     # Without the mark, Excel misreads every name that is not ASCII.
@@ -165,38 +161,18 @@ def _cell(column: str, value: object) -> object:
     return f"'{text}" if text.startswith(tuple("=+-@＝＋－＠")) else text
 
 
-# § A comparison's tables as Markdown and CSV.
-
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$#!]")
 _EPISODE_COLUMNS = (
-    *(
-        "arm",
-        "stage",
-        "number",
-        "seed",
-        "outcome",
-        "missing",
-        "progress",
-        "x",
-        "decisions",
-        "deaths",
-        "calls",
-    ),
-    *("invalid_replies", "input_tokens", "output_tokens", "model_seconds", "cost_usd", "directory"),
+    "arm stage number seed outcome missing progress x decisions deaths calls invalid_replies input_tokens "
+    "output_tokens model_seconds cost_usd directory"
+)
+_ARM_COLUMNS = (
+    "arm model kind league stage progress_mean progress_low progress_high x_mean x_low x_high "
+    "clear_share_low clear_share_high"
 )
 _FIGURE_COLUMNS = (
-    *(
-        "episodes",
-        "missing",
-        "copies",
-        "attempts",
-        "clears",
-        "decisions",
-        "deaths",
-        "calls",
-        "invalid_replies",
-    ),
-    *("input_tokens", "output_tokens", "seconds_per_call", "cost_usd", "cost_per_episode_usd"),
+    "episodes missing copies attempts clears decisions deaths calls invalid_replies input_tokens "
+    "output_tokens seconds_per_call cost_usd cost_per_episode_usd"
 )
 
 
@@ -207,6 +183,7 @@ def all_tables(summary: Summary) -> list[Table]:
 
 def write_tables(summary: Summary, folder: Path, plots: Sequence[Path] = ()) -> list[Path]:
     """results.md, which shows the `plots` in the same folder, and the three CSV files."""
+    columns = _EPISODE_COLUMNS.split()
     files = {
         "results.md": to_markdown(summary, plots).encode(),
         "results.csv": _results_csv(summary),
@@ -214,9 +191,7 @@ def write_tables(summary: Summary, folder: Path, plots: Sequence[Path] = ()) -> 
             ("question", "arm", "against", "by", "by_low", "by_high", "p_holm", "verdict"),
             ((t.question, t.first, t.second, *_spread(t.by), t.p, t.verdict) for t in summary.differences),
         ),
-        "episodes.csv": csv_bytes(
-            _EPISODE_COLUMNS, ([getattr(e, name) for name in _EPISODE_COLUMNS] for e in summary.episodes)
-        ),
+        "episodes.csv": csv_bytes(columns, map(attrgetter(*columns), summary.episodes)),
     }
     for name, data in files.items():
         write_bytes(folder / name, data)
@@ -247,30 +222,17 @@ def _escaped(text: str) -> str:
 
 
 def _results_csv(summary: Summary) -> bytes:
-    columns = (
-        *("arm", "model", "kind", "league", "stage", "progress_mean", "progress_low", "progress_high"),
-        *(
-            "x_mean",
-            "x_low",
-            "x_high",
-            "clear_share_low",
-            "clear_share_high",
-            *_FIGURE_COLUMNS,
-            "rank",
-            "verdict",
-        ),
-    )
     rows = (
         (
             *(arm.name, arm.model, ", ".join(kind_of(arm, stage)), arm.league, figures.stage or "all"),
             *(*_spread(figures.progress), *_spread(figures.x), *(figures.clear_interval or (None, None))),
-            *(getattr(figures, name) for name in _FIGURE_COLUMNS),
+            *(getattr(figures, name) for name in _FIGURE_COLUMNS.split()),
             *((None, None) if figures.stage else (arm.rank, arm.verdict)),
         )
         for arm in summary.arms
         for stage, figures in ((None, arm.overall), *enumerate(arm.stages))
     )
-    return csv_bytes(columns, rows)
+    return csv_bytes(f"{_ARM_COLUMNS} {_FIGURE_COLUMNS} rank verdict".split(), rows)
 
 
 def _spread(mean: Mean | None) -> tuple[float | None, ...]:

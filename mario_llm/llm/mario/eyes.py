@@ -11,14 +11,15 @@ from scipy.special import softmax
 from mario_llm.llm.local.in_process import decode_png
 from mario_llm.llm.mario.weights import open_graph
 
-# § What the eyes make of one picture: the terrain in strips, and things as points.
-
 WIDTH, HEIGHT = 256, 240
 BLOCK_PIXELS = 16
 ROWS, TOP = 13, 32
 """The terrain has rows one block high, beneath the score."""
 STRIPS, STRIP_PIXELS = 128, 2
 MOST_THINGS = 32
+CELL_PIXELS = 8
+_SURE_ENOUGH = 0.4
+_SAME_THING_PIXELS = 4
 
 Tile = IntEnum("Tile", "AIR BLOCK PIPE CANNON LIFT FLAG AXE", start=0)
 Kind = IntEnum(
@@ -40,13 +41,6 @@ class Sight:
 
     def __getitem__(self, index: int | None) -> "Sight":
         return Sight(self.tiles[index], self.things[index])
-
-
-# § The encoder: from a picture of any size to a `Sight`.
-
-CELL_PIXELS = 8
-_SURE_ENOUGH = 0.4
-_SAME_THING_PIXELS = 4
 
 
 class Eyes:

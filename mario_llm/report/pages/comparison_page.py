@@ -1,6 +1,6 @@
 """The page of a comparison: its tables and plots, and the way down to each episode."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,13 +17,11 @@ from mario_llm.report.pages.run_page import write_run_page
 from mario_llm.report.plots import write_plots
 from mario_llm.report.tables import difference_table, overall_tables, stage_tables
 
-# § The pages of a comparison's episodes, which lead back to it.
-
 _TASK = "Writing the episodes' pages"
 _EPISODE_DEPTH = 4
 
 
-def write_episode_pages(summary: Summary, on_event: Listener) -> set[str]:
+def _write_episode_pages(summary: Summary, on_event: Listener) -> set[str]:
     """Returns the directories that got a page. No video is rendered, since so many would take too long."""
     started = [episode for episode in summary.episodes if episode.started]
     root, written = summary.run.resolve(), set()
@@ -57,9 +55,6 @@ def _caption(arm: str, number: int) -> str:
     return f"Episode {number} of {arm}"
 
 
-# § The page of a comparison: its tables and plots, and the way down to each episode.
-
-
 @dataclass(frozen=True)
 class Tile:
     """One episode in the grid."""
@@ -73,13 +68,11 @@ class Tile:
 
 def write_comparison_page(run: Run, on_event: Listener) -> Path:
     summary = summarise(run)
-    with_page = write_episode_pages(summary, on_event)
+    with_page = _write_episode_pages(summary, on_event)
     tiles: dict[tuple[str, str], list[Tile]] = defaultdict(list)
-    reasons: dict[str, int] = defaultdict(int)
+    reasons = Counter(episode.missing for episode in summary.episodes if episode.missing)
     for episode in summary.episodes:
         tiles[episode.arm, episode.stage].append(_tile(episode, with_page))
-        if episode.missing:
-            reasons[episode.missing] += 1
     return write_page(
         run.path,
         "comparison.html",

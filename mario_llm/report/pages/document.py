@@ -1,4 +1,4 @@
-"""Fill a template, with its styles and scripts inlined under a policy that allows nothing else."""
+"""A page that is safe to publish: it allows only its own styles and scripts, and names no folder."""
 
 import base64
 import hashlib
@@ -24,8 +24,6 @@ from mario_llm.core.run import MEMORY_FILE
 from mario_llm.core.text import one_line
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step
-
-# § Keep the folders of the user's machine out of a page that may be published.
 
 _SUGGESTED_MEMORY = "mario.db"
 # A path starts a word, or follows a provider as in vllm//srv/model. The // of an address is neither.
@@ -55,10 +53,9 @@ def memory_place(folder: Path, settings: PlaySettings) -> dict[str, str]:
     return {"path": re.split(r"[\\/]", settings.memory)[-1], "kind": "elsewhere"}
 
 
-# § Store each text of a page once, and each line once, since prompts mostly repeat each other.
-
-
 class Texts:
+    """Stores each text of a page once, and each line once, since prompts mostly repeat each other."""
+
     def __init__(self) -> None:
         self._lines: dict[str, int] = {}
         self._texts: dict[tuple[int, ...], int] = {}
@@ -70,9 +67,6 @@ class Texts:
 
     def to_json(self) -> dict[str, object]:
         return {"lines": list(self._lines), "texts": list(self._texts)}
-
-
-# § Word the figures of calls and steps. What is unknown is never shown as 0.
 
 
 def total[N: (int, float)](values: Iterable[N | None]) -> N | None:
@@ -104,9 +98,6 @@ def reach(step: Step) -> str:
     return f"x={step.best_x}" if step.progress is None else f"{step.progress:g}%"
 
 
-# § Open a page in the user's browser, if there is one.
-
-
 def open_in_browser(page: Path) -> None:
     """In a process of its own, so that no browser can block this one or write to its output."""
     # Without TERM, `webbrowser` looks for no text-mode browser. -I keeps it from importing from the cwd.
@@ -122,8 +113,6 @@ def open_in_browser(page: Path) -> None:
         )
         threading.Thread(target=opener.wait, daemon=True).start()
 
-
-# § Fill a template, with its styles and scripts inlined under a policy that allows nothing else.
 
 PAGE_FILE = "index.html"
 # Browsers disagree on whether 'self' covers a page's neighbours on disk.

@@ -37,8 +37,6 @@ from mario_llm.report.pages.document import (
 from mario_llm.report.video.render import VIDEO_FILE, render_video, shown_cut
 from mario_llm.report.video.story import cut_run
 
-# § A run's calls: read them back, and put them as its page shows them.
-
 _FINISHES = {"length": "The output cap cut this reply short.", "refusal": "The model refused to answer."}
 
 
@@ -64,16 +62,12 @@ class Call(BaseModel):
     seconds: float
 
 
-def read_calls(run: Run) -> list[Call]:
-    return list(run.records("calls", Call))
-
-
-def stored_images(run: Run) -> set[str]:
+def _stored_images(run: Run) -> set[str]:
     """A page links to these only, whatever a shared run's log names."""
     return {f"images/{path.name}" for path in run.path.glob("images/*.png") if not path.is_symlink()}
 
 
-def describe_call(call: Call, texts: Texts, images: Collection[str]) -> dict[str, Any]:
+def _describe_call(call: Call, texts: Texts, images: Collection[str]) -> dict[str, Any]:
     """Each part becomes the number of its text, the address of its image, or None for a lost image."""
 
     def shown(part: Part) -> int | str | None:
@@ -95,8 +89,6 @@ def describe_call(call: Call, texts: Texts, images: Collection[str]) -> dict[str
     }
 
 
-# § Put each decision as a run's page shows it, with all that followed it.
-
 _CALL_ID = re.compile(r"(?P<purpose>step|lesson|reflection)/(?P<step>\d{1,9})\b")
 _FRUITLESS = {
     "step": "Asked for the next move, which was not played",
@@ -108,7 +100,7 @@ _BUTTON_ORDER = ("left", "right", "A", "B")
 type Aftermath = dict[str, Any]
 
 
-def describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> dict[str, Any]:
+def _describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> dict[str, Any]:
     """Without its empty fields, which most are."""
     fields = {
         "attempt": step.attempt,
@@ -133,7 +125,7 @@ def describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> d
     return {name: value for name, value in fields.items() if value not in (None, "", [])}
 
 
-def aftermaths(
+def _aftermaths(
     steps: Sequence[Step], taught: Sequence[Taught], calls: Sequence[Call]
 ) -> dict[int, list[Aftermath]]:
     """What followed each step. Every call that is no step's own is in here, also one that came to nothing."""
@@ -175,8 +167,6 @@ def _describe_memory(memory: Recalled, texts: Texts) -> dict[str, Any]:
         "scores": [f"{name.replace('_', ' ')} {round(score, 2):g}" for name, score in memory.scores.items()],
     }
 
-
-# § What a run's page says of the run as a whole.
 
 # Named one by one, so that no new setting with a path or an address gets published.
 _GAME_SETTINGS = ("protocol", "seed", "attempts", "max_decisions", "sticky")
@@ -256,14 +246,12 @@ def _settings(run: Run, settings: PlaySettings) -> dict[str, str]:
     return {name: str(value) for name, value in shown.items() if value is not None}
 
 
-# § The chart of a run: how far along Mario was at each decision, as a few SVG paths whatever its length.
-
 _HEIGHT = 100
 _MARGIN = 10
 
 
-def timeline_paths(steps: Sequence[Step], taught: Sequence[Taught]) -> dict[str, str]:
-    """By kind of mark, for those that the run has. Step n spans x from n - 1 to n."""
+def _timeline_paths(steps: Sequence[Step], taught: Sequence[Taught]) -> dict[str, str]:
+    """The chart, as an SVG path for each kind of mark that the run has. Step n spans x from n - 1 to n."""
     furthest = max([1, *(step.after.distance for step in steps)])
 
     def y(distance: int) -> str:
@@ -296,8 +284,6 @@ def timeline_paths(steps: Sequence[Step], taught: Sequence[Taught]) -> dict[str,
     }
     return {kind: path for kind, path in paths.items() if path}
 
-
-# § The video of a run's page, and the time at which it shows each step.
 
 _LONGEST_RENDERED_MINUTES = 4
 
@@ -336,8 +322,6 @@ def render_if_missing(run: Run, on_event: Listener) -> None:
     on_event(Notice(f"The page has no video. {problem}"))
 
 
-# § The page of one run of `play`.
-
 # They share one scope, in this order.
 _SCRIPTS = ("data", "dom", "shell", "calls", "detail", "list", "timeline", "video", "correct", "keys", "main")
 
@@ -346,13 +330,13 @@ def write_run_page(run: Run, episode: str | None = None) -> Path:
     """`episode` names the run's place in a comparison, to which the page then leads back."""
     settings = PlaySettings.of(run)
     # Calls are read last, so that in a run still being played every step finds its own.
-    steps, taught, calls = read_steps(run), read_taught(run), read_calls(run)
-    texts, images, examples = Texts(), stored_images(run), run.manifest.get("examples")
-    followed = aftermaths(steps, taught, calls)
+    steps, taught, calls = read_steps(run), read_taught(run), list(run.records("calls", Call))
+    texts, images, examples = Texts(), _stored_images(run), run.manifest.get("examples")
+    followed = _aftermaths(steps, taught, calls)
     track = video_track(run, steps, taught)
     data = {
-        "steps": [describe_step(step, followed.get(step.number, ()), texts) for step in steps],
-        "calls": [describe_call(call, texts, images) for call in calls],
+        "steps": [_describe_step(step, followed.get(step.number, ()), texts) for step in steps],
+        "calls": [_describe_call(call, texts, images) for call in calls],
         "beforeAnyStep": followed.get(0, []),
         "examples": len(examples) if isinstance(examples, list) else 0,
         "video": track,
@@ -366,7 +350,7 @@ def write_run_page(run: Run, episode: str | None = None) -> Path:
         [f"{name}.js" for name in _SCRIPTS],
         run=overview(run, steps, calls),
         step_count=len(steps),
-        timeline=timeline_paths(steps, taught),
+        timeline=_timeline_paths(steps, taught),
         video=track,
         actions=[action.word for action in Action],
         max_hold=MAX_HOLD,

@@ -22,8 +22,6 @@ from mario_llm.core.files import as_path
 from mario_llm.core.text import one_line
 from mario_llm.game.protocols import Action
 
-# § The picture that a video file is written from, one frame after another.
-
 type Pixels = NDArray[np.uint8]
 
 
@@ -73,8 +71,6 @@ def put(target: Pixels, x: int, y: int, pixels: Pixels) -> None:
     target[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
 
 
-# § The video's size and colours.
-
 type Colour = tuple[int, int, int]
 
 WIDTH, HEIGHT = 1280, 720
@@ -97,9 +93,8 @@ def outcome_colour(outcome: str) -> Colour:
     return RED if outcome in ("died", "timed_out", "stuck", "invalid_replies") else GOLD
 
 
-# § Find a font for each character, without any from the system.
-
-FONT_VARIABLE = "MARIO_LLM_FONT"
+# The fonts come from packages, so that a video looks the same on any system.
+_FONT_VARIABLE = "MARIO_LLM_FONT"
 _NEVER_A_CHARACTER = "\U0010ffff"
 _PROBE_SIZE = 24
 
@@ -120,21 +115,21 @@ def _shipped(package: str, name: str) -> Path:
 
 
 def _users_font() -> tuple[Path, ...]:
-    name = os.environ.get(FONT_VARIABLE)
+    name = os.environ.get(_FONT_VARIABLE)
     if not name:
         return ()
     path = as_path(name)
     try:
-        load_font(path, _PROBE_SIZE)
+        _load_font(path, _PROBE_SIZE)
     except OSError:
         raise UsageError(
-            f"{FONT_VARIABLE} names {path}, which can't be read as a font. Name a .ttf, .otf or .ttc file."
+            f"{_FONT_VARIABLE} names {path}, which can't be read as a font. Name a .ttf, .otf or .ttc file."
         ) from None
     return (path,)
 
 
 @cache
-def load_font(path: Path, size: int) -> FreeTypeFont:
+def _load_font(path: Path, size: int) -> FreeTypeFont:
     return ImageFont.FreeTypeFont(path, size)
 
 
@@ -148,11 +143,9 @@ def font_for(character: str, files: tuple[Path, ...]) -> Path | None:
 
 
 def _look(path: Path, character: str) -> tuple[float, bytes]:
-    font = load_font(path, _PROBE_SIZE)
+    font = _load_font(path, _PROBE_SIZE)
     return font.getlength(character), bytes(font.getmask(character))
 
-
-# § Clean, wrap and draw any text that a model may write.
 
 _MAX_CHARACTERS = 600
 _REMEMBERED_CHARACTERS = 4096
@@ -166,6 +159,8 @@ _PART_OF_NAME = re.compile(r"[^/-]*[/-]|[^/-]+")
 
 
 class Typeface:
+    """Cleans, wraps and draws any text that a model may write."""
+
     def __init__(self, size: int, files: tuple[Path, ...]) -> None:
         self.size, self._files = size, files
         # Even, as is everything that lands on the video's half-size colour planes.
@@ -212,7 +207,7 @@ class Typeface:
 
     def _find_font(self, character: str) -> FreeTypeFont | None:
         path = font_for(character, self._files)
-        return None if path is None else load_font(path, self.size)
+        return None if path is None else _load_font(path, self.size)
 
     def _measure(self, character: str) -> float:
         font = self._font(character)
@@ -259,8 +254,6 @@ def bold_to_fit(text: str, width: float, largest: int, smallest: int) -> Typefac
     fitting = (face for face in faces if len(face.wrap(text, width, 2)) < 2)
     return next(fitting, typeface(smallest, bold=True))
 
-
-# § The small pictures that panels are made of.
 
 CONTROLLER_SIZE = (168, 72)
 BAR_HEIGHT = 12

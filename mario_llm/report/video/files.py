@@ -1,8 +1,8 @@
-"""Open a video's file by its suffix, and report the progress of its frames."""
+"""Write a video's frames as an MP4 or a GIF."""
 
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,8 +16,6 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, Working
 from mario_llm.core.files import replacing
 from mario_llm.report.video.drawing import HEIGHT, WIDTH, Canvas, Encoding, Pixels, blank, put, zoomed
-
-# § H.264 for a browser. The picture is kept in YUV, so that only what changes is converted.
 
 # BT.709 in limited range. OpenCV's own conversion is BT.601, which players don't expect of HD.
 _LUMA = np.array([0.2126, 0.7152, 0.0722])
@@ -40,9 +38,12 @@ _X264 = {
 # Frame threads encode while this thread emulates and draws. Each holds frames, so they are few.
 _ENCODER_THREADS = 3
 _FRAMES_BETWEEN_KEYFRAMES = 240
+_FAST_START = {"movflags": "+faststart"}
 
 
 class Mp4Canvas:
+    """H.264 for a browser. The picture is kept in YUV, so that only what changes is converted."""
+
     def __init__(self, container: OutputContainer, encoding: Encoding) -> None:
         kilobits = encoding.most_kilobits_a_second
         options = _X264 | _COLOUR_TAGS | {"maxrate": f"{kilobits}k", "bufsize": f"{2 * kilobits}k"}
@@ -74,16 +75,6 @@ class Mp4Canvas:
         self._container.mux(self._stream.encode(None))
 
 
-@contextmanager
-def open_mp4(path: Path, encoding: Encoding, stamp: str) -> Iterator[Mp4Canvas]:
-    # FFmpeg would take what precedes a colon in a relative path for a protocol.
-    with av.open(str(path.absolute()), "w", "mp4", container_options={"movflags": "+faststart"}) as container:
-        container.metadata["comment"] = stamp
-        canvas = Mp4Canvas(container, encoding)
-        yield canvas
-        canvas.finish()
-
-
 def read_stamp_and_rate(path: Path) -> tuple[str, int]:
     """Empty and 0 if the file is missing or is no video in MP4. A file may also lack a stamp."""
     try:
@@ -94,8 +85,6 @@ def read_stamp_and_rate(path: Path) -> tuple[str, int]:
         return "", 0
 
 
-# § One palette for a whole GIF, filled as colours turn up. Nothing is dithered, so nothing shimmers.
-
 TRANSPARENT = 0
 _SIZE = 256
 _COMMON_PIXELS = 100
@@ -105,6 +94,8 @@ _CLOSE_ENOUGH = 20
 
 
 class GrowingPalette:
+    """One for a whole GIF, filled as colours turn up. Nothing is dithered, so nothing shimmers."""
+
     def __init__(self) -> None:
         self._colours = np.zeros((_SIZE, 3), np.int32)
         self._used = TRANSPARENT + 1
@@ -137,8 +128,6 @@ class GrowingPalette:
             self._index_of[key] = 1 + distances.argmin()
 
 
-# § A looping GIF, written a frame at a time: Pillow's own writer would hold them all in memory.
-
 # GIF counts in hundredths of a second, and 3 frames are a whole number of them at 30, 50 or 60 a second.
 _FRAME_STRIDE = 3
 _HAS_256_COLOURS = 0xF7
@@ -148,6 +137,8 @@ _TRAILER = b";"
 
 
 class GifCanvas:
+    """Written a frame at a time: Pillow's own writer would hold them all in memory."""
+
     def __init__(self, file: BinaryIO, encoding: Encoding) -> None:
         self._file = file
         self._zoom = encoding.gif_zoom
@@ -194,16 +185,6 @@ class GifCanvas:
         self._file.writelines(chunks)
 
 
-@contextmanager
-def open_gif(path: Path, encoding: Encoding) -> Iterator[GifCanvas]:
-    with path.open("wb") as file:
-        canvas = GifCanvas(file, encoding)
-        yield canvas
-        canvas.finish()
-
-
-# § Open a video's file by its suffix, and report the progress of its frames.
-
 TASK = "Rendering the video"
 _FRAMES_BETWEEN_EVENTS = 30
 
@@ -225,11 +206,18 @@ def writing(out: Path, encoding: Encoding, stamp: str = "") -> Iterator[Canvas]:
             raise UsageError(f"{out} is a directory. Give --out the name of a file.")
         if not out.parent.exists():
             out.parent.mkdir(parents=True)
-        with replacing(out) as scratch:
-            scratch.touch()  # FFmpeg opens its file only when it has frames to write
-            opening = open_mp4(scratch, encoding, stamp) if suffix == ".mp4" else open_gif(scratch, encoding)
-            with opening as canvas:
-                canvas.paste(0, 0, np.asarray(blank(WIDTH, HEIGHT)))
-                yield canvas
+        with replacing(out) as scratch, ExitStack() as stack:
+            canvas: Mp4Canvas | GifCanvas
+            if suffix == ".mp4":
+                scratch.touch()  # FFmpeg opens its file only when it has frames to write
+                # It would take what precedes a colon in a relative path for a protocol.
+                file = av.open(str(scratch.absolute()), "w", "mp4", container_options=_FAST_START)
+                file.metadata["comment"] = stamp
+                canvas = Mp4Canvas(stack.enter_context(file), encoding)
+            else:
+                canvas = GifCanvas(stack.enter_context(scratch.open("wb")), encoding)
+            canvas.paste(0, 0, np.asarray(blank(WIDTH, HEIGHT)))
+            yield canvas
+            canvas.finish()
     except OSError as error:
         raise UsageError(f"Can't write {out}: {error.strerror or error}. Choose another --out.") from error

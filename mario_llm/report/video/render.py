@@ -39,8 +39,7 @@ from mario_llm.report.video.files import TASK, counting, read_stamp_and_rate, wr
 from mario_llm.report.video.solo import SoloScene
 from mario_llm.report.video.story import Cut, Moment, Story, cut_run, how_far, moments, outcome_title
 
-# § The picture of a race: a lane for each run.
-
+VIDEO_FILE = "video.mp4"
 MAX_RUNS = 9
 
 
@@ -64,7 +63,7 @@ def _grid(runs: int) -> _Grid:
     return _Grid(3, 1, 12, (426, 240), (264, 6, 154, 228))
 
 
-def lay_out_lanes(canvas: Canvas, stories: Sequence[Story]) -> list["Lane"]:
+def _lay_out_lanes(canvas: Canvas, stories: Sequence[Story]) -> list["Lane"]:
     grid = _grid(len(stories))
     rows = -(-len(stories) // grid.columns)
     xs = _spread(grid.columns, grid.lane[0], WIDTH)
@@ -81,6 +80,8 @@ def _spread(count: int, size: int, room: int) -> list[int]:
 
 
 class Lane:
+    """One run's part of a race's picture."""
+
     def __init__(self, canvas: Canvas, story: Story, grid: _Grid, x: int, y: int) -> None:
         self._canvas, self._story, self._zoom, self._x, self._y = canvas, story, grid.zoom, x, y
         left, top, width, height = grid.caption
@@ -125,8 +126,6 @@ def _introduction(story: Story, size: int, width: int, height: int) -> Image.Ima
     return image
 
 
-# § Render a run, or a race of runs, as an MP4 or a GIF.
-
 # Keeps the busiest stage under 12 MB a minute.
 _KILOBITS_A_SECOND_FOR_A_GAME = 1450
 _MAX_FOLDER_CHARACTERS = 20
@@ -156,7 +155,7 @@ def render_race(runs: Sequence[Run], out: Path, on_event: Listener = ignore) -> 
     rate = max(story.cut.rate for story in stories)
     frames = max(story.cut.frames * rate // story.cut.rate for story in stories)
     with writing(out, _encoding(rate, games=len(runs))) as canvas, ExitStack() as stack:
-        lanes = lay_out_lanes(canvas, stories)
+        lanes = _lay_out_lanes(canvas, stories)
         footages = [stack.enter_context(closing(moments(story.stage, story.cut))) for story in stories]
         paced = [_paced(it, story.cut.rate, rate) for it, story in zip(footages, stories, strict=True)]
         # Entered last, so that no thread is still inside an emulator when that is closed.
@@ -209,11 +208,6 @@ def _encoding(rate: int, games: int) -> Encoding:
         # Two thirds turn a lone game's 3x into an exact 2x. A race's games are small already.
         gif_zoom=2 / 3 if games == 1 else 1,
     )
-
-
-# § The video that lies in a run's own directory, which may be older than the run's last steps.
-
-VIDEO_FILE = "video.mp4"
 
 
 def shown_cut(run: Run, steps: Sequence[Step], taught: Sequence[Taught]) -> Cut | None:

@@ -40,8 +40,6 @@ from mario_llm.report.video.drawing import (
 )
 from mario_llm.report.video.story import Moment, Story, how_far, outcome_title
 
-# § The log of decisions. The newest slides in at the top, and the rest stay to be read.
-
 _INDENT = 14
 _GAP = 12
 _FADE_HEIGHT = 40
@@ -54,6 +52,8 @@ type _LogParagraph = tuple[str, Colour, int, int]
 
 
 class Log:
+    """The newest entry slides in at the top, and the rest stay to be read."""
+
     def __init__(self, canvas: Canvas, x: int, y: int, width: int, height: int) -> None:
         self._canvas, self._x, self._y, self._width, self._height = canvas, x, y, width, height
         self._tape = np.array(blank(width, height + _MAX_HIDDEN))
@@ -109,14 +109,14 @@ def _mention(memory: Recalled) -> str:
     return f"★ {'failed ' if memory.failed else ''}{memory.kind}: {memory.text}"
 
 
-# § The column beside the game: who plays, how far, which buttons, and why.
-
 _LEFT = 792
 _WIDTH = WIDTH - _LEFT - 24
 _EXPLANATION_SIZE, _EXPLANATION_LINES = 18, 4
 
 
 class Panel:
+    """The column beside the game: who plays, how far, which buttons, and why."""
+
     def __init__(self, canvas: Canvas, story: Story, has_tally: bool) -> None:
         fixed = blank(_WIDTH, HEIGHT)
         y = _draw_header(fixed, story)
@@ -167,8 +167,6 @@ def _explanation(text: str) -> Image.Image:
     return image
 
 
-# § Cards laid over the halted game: a lesson, and the outcome.
-
 _CARD_WIDTH = 640
 TEXT_WIDTH = 576
 _PADDING = 28
@@ -181,12 +179,12 @@ type Paragraph = tuple[str, Colour, Typeface, int]
 """Text, its colour, its face and its most lines."""
 
 
-def lesson_card(lesson: Taught) -> Image.Image:
+def _lesson_card(lesson: Taught) -> Image.Image:
     title = (f"★ NEW {lesson.kind.upper()}", VIOLET, typeface(22, bold=True), 1)
     return framed(VIOLET, [title, (lesson.text, WHITE, typeface(28), 9)])
 
 
-def end_card(story: Story) -> Image.Image:
+def _end_card(story: Story) -> Image.Image:
     title, colour = outcome_title(story.outcome), outcome_colour(story.outcome)
     last, best = story.cut.shots[-1].step, story.best
     reached = story.place
@@ -233,8 +231,6 @@ def framed(border: Colour, paragraphs: Sequence[Paragraph]) -> Image.Image:
         y += _CARD_GAP
     return image
 
-
-# § The picture of one run: the game, what is laid over it, and the panel.
 
 _ZOOM = 3
 _BADGE_TOP = 120
@@ -292,7 +288,7 @@ class SoloScene:
 
     def _show_game(self, moment: Moment) -> None:
         if moment.lesson or moment.phase == "over":
-            card = lesson_card(moment.lesson) if moment.lesson else end_card(self._story)
+            card = _lesson_card(moment.lesson) if moment.lesson else _end_card(self._story)
             self._canvas.paste(0, 0, laid_over(zoomed(moment.screen, _ZOOM), card))
             return
         self._canvas.paste(0, 0, moment.screen, _ZOOM)

@@ -1,4 +1,4 @@
-"""All that a video says about one run, read from its directory."""
+"""What a run's video shows, and when. The cut is pure, so that a page can follow it without rendering."""
 
 import hashlib
 import json
@@ -16,8 +16,6 @@ from mario_llm.game.protocols import Action
 from mario_llm.game.settings import PlaySettings, labels
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Ending, Step, Taught, best_path, press_again, read_steps, read_taught, walk
-
-# § Which steps a video shows, and when. Pure, so that a page can follow the video without rendering it.
 
 END_CARD_FRAMES = 150
 _LONGEST_UNCUT_SECONDS = 3 * 60
@@ -131,8 +129,6 @@ def _caption(steps: Sequence[Step]) -> str:
     return ", ".join(parts)
 
 
-# § Replay a cut on the emulator, one moment for each frame of the video.
-
 type Phase = Literal["playing", "ending", "lesson", "over"]
 
 
@@ -150,6 +146,7 @@ class Moment:
 
 
 def moments(stage: Stage, cut: Cut) -> Generator[Moment]:
+    """Replay the cut on the emulator: one for each frame of the video."""
     with Game(stage) as game:
         for shot, _ in zip(cut.shots, walk(game, [shot.step for shot in cut.shots]), strict=True):
             yield from _shot(game, shot)
@@ -174,8 +171,6 @@ def _now(game: Game, phase: Phase, step: Step, pressed: Action = Action.NOOP) ->
     return Moment(phase, game.screen(), step, pressed, game.progress, game.odometer.best_distance)
 
 
-# § All that a video says about one run, read from its directory.
-
 _OUTCOME_TITLES = {
     "cleared": "CLEARED!",
     "died": "DIED",
@@ -192,6 +187,8 @@ _OUTCOME_TITLES = {
 
 @dataclass(frozen=True)
 class Story:
+    """All that a video says about one run."""
+
     name: str
     sees: bool
     stage: Stage
