@@ -23,6 +23,7 @@ from mario_llm.comparison.statistics import (
 )
 from mario_llm.core.run import Run
 from mario_llm.core.text import counted
+from mario_llm.game.players import labels_for, player_name
 from mario_llm.game.settings import SCORING_VERSION
 from mario_llm.game.stages import TRAINED, VALIDATION, parse_stage
 from mario_llm.llm.specs import MARIO
@@ -360,12 +361,12 @@ def summarise(run: Run) -> Summary:
         episodes, standing = played[arm.name], standing_of(arm, arms, scores[arm.name], differences)
         return ArmSummary(
             name=arm.name,
-            model=arm.settings.player_name,
+            model=player_name(arm.settings.model),
             protocol=arm.settings.protocol,
             role=arm.role,
             league=arm.league,
             labels=arm.labels,
-            stage_labels=tuple(arm.settings.labels("few-shot" in arm.labels, [s]) for s in grid.stages),
+            stage_labels=tuple(labels_for(arm.settings, "few-shot" in arm.labels, [s]) for s in grid.stages),
             rank=standing.rank,
             beats_blind=standing.beats_blind,
             verdict=standing.verdict,

@@ -69,7 +69,7 @@ type Screen = NDArray[np.uint8]
 """240 rows of 256 RGB pixels."""
 type Footing = Literal["ground", "air", "water"]
 
-_PAD_BITS = {"right": 0x80, "left": 0x40, "B": 0x02, "A": 0x01}
+_PAD_BITS = {"right": 0x80, "left": 0x40, "down": 0x20, "up": 0x10, "B": 0x02, "A": 0x01}
 PAD = {action: sum(_PAD_BITS[button] for button in action.buttons) for action in Action}
 
 _PLAYER_ROUTINE, _IN_CONTROL = 0x0E, 8
@@ -140,6 +140,9 @@ class Game:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._ram.release()
         self._env.close()
 

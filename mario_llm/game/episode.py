@@ -1,21 +1,134 @@
-"""The episode loop."""
+"""The episode loop, and the controller that turns each move into buttons and scores it."""
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from mario_llm.core.run import derive_random, derive_seed
 from mario_llm.game.emulator import Game
 from mario_llm.game.learning.learner import Learner, Recollection
 from mario_llm.game.learning.rewinds import Checkpoints
 from mario_llm.game.players.base import Decision, Moment, Player, Turn
-from mario_llm.game.protocols import MAX_INVALID_IN_A_ROW, PROTOCOLS, STUCK_FRAMES, Action, Move
+from mario_llm.game.protocols import MAX_INVALID_IN_A_ROW, STUCK_FRAMES, Action, Move, Protocol
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Ending, Step
+from mario_llm.llm.specs import MARIO
 
-# § Turn a move into the buttons of each frame.
-
+_TRAIL_STEPS = 8
+# Steps in the trail, and the least frames before a rewind: one fall of local/mario can take ten steps.
+_FOR_SHORT_MOVES = (24, 200)
 # Longer than any fall, but Mario can bounce on enemies or hang on a vine.
 _MAX_JUMP_FRAMES = 150
+
+
+class DecisionLimit(Exception):
+    """The run has made all the decisions that it may."""
+
+
+def play_attempt(
+    controller: "Controller",
+    player: Player,
+    learner: Learner | None,
+    settings: PlaySettings,
+    first: int,
+    limit: int | None,
+) -> Iterator[Step]:
+    """Steps are numbered from `first`. The same replies give the same steps, which is how a run resumes."""
+    game = controller.game
+    game.restore(game.start)
+    kept, patience = _FOR_SHORT_MOVES if settings.model == MARIO else (_TRAIL_STEPS, 0)
+    checkpoints = Checkpoints(game, settings.seed, patience) if settings.until_clear else None
+    trail: tuple[Moment, ...] = ()
+    rewound = False
+    for number in itertools.count(first):
+        if limit is not None and number > limit:
+            raise DecisionLimit
+        memories = learner.recall(number, controller.attempt, trail, rewound) if learner else Recollection()
+        turn = Turn(number, number - first, game, trail, memories.recalled, memories.tried)
+        decision = player.decide(turn)
+        if decision is None:
+            return
+        step = controller.play(turn, decision, rewound, memories.stop_at)
+        trail = (*trail[1 - kept :], Moment(step, decision.png))
+        yield step
+        if checkpoints and not step.ending:
+            checkpoints.visit(trail)
+        stalled = checkpoints is not None and checkpoints.stalled
+        if learner:
+            learner.review(trail, stalled)
+        if step.ending in ("cleared", "invalid_replies") or (step.ending and not checkpoints):
+            return
+        rewound = bool(step.ending) or stalled
+        if checkpoints and rewound:
+            trail = checkpoints.rewind(number)
+
+
+@dataclass
+class Controller:
+    """The rules of one attempt."""
+
+    game: Game
+    protocol: Protocol
+    exact: bool = False
+    """No whole jumps, no sticky buttons, and never `stuck`."""
+    sticky: float = 0
+    seed: int = 0
+    attempt: int = 1
+    scoring: int = SCORING_VERSION
+    after_frame: Callable[[Game], None] | None = None
+    _invalid_in_a_row: int = 0
+
+    def play(self, turn: Turn, decision: Decision, rewound: bool = False, stop_at: int | None = None) -> Step:
+        game, move, before = self.game, decision.move, self.game.position()
+        is_plain = self.exact or self.protocol.fixed_hold or decision.invalid
+        actions = held(move) if is_plain else precise(game, move, stop_at, self.scoring)
+        if self.sticky and not self.exact:
+            actions = sticky(game, actions, self.sticky, derive_seed(self.seed, "sticky", self.attempt))
+        buttons = press_all(game, actions, not self.exact, self.after_frame)
+        self._invalid_in_a_row = self._invalid_in_a_row + 1 if decision.invalid else 0
+        return Step(
+            number=turn.number,
+            attempt=self.attempt,
+            parent=turn.trail[-1].step.number if turn.trail else 0,
+            rewound=rewound,
+            action=move.action,
+            frames=move.frames,
+            buttons=buttons,
+            explanation=decision.explanation,
+            reason=decision.reason,
+            invalid=decision.invalid,
+            calls=decision.calls,
+            recalled=tuple(
+                memory.model_copy(update={"shown": memory.id not in decision.unshown})
+                for memory in turn.recalled
+            ),
+            before=before,
+            after=game.position(),
+            best_distance=game.odometer.best_distance,
+            best_x=game.odometer.best_x,
+            progress=game.progress,
+            ending=game.ending or self._ending(),
+        )
+
+    def _ending(self) -> Ending | None:
+        if self._invalid_in_a_row >= MAX_INVALID_IN_A_ROW:
+            return "invalid_replies"
+        return "stuck" if not self.exact and self.game.odometer.idle_frames >= STUCK_FRAMES else None
+
+
+def press_all(
+    game: Game, actions: Iterator[Action], can_be_stuck: bool, after_frame: Callable[[Game], None] | None
+) -> tuple[tuple[Action, int], ...]:
+    """Press until the move or the attempt ends. Returns what was pressed, as runs of frames."""
+    pressed = []
+    for action in actions:
+        game.press(action)
+        pressed.append(action)
+        if after_frame:
+            after_frame(game)
+        if game.ending or (can_be_stuck and game.odometer.idle_frames >= STUCK_FRAMES):
+            break
+    return tuple((action, len(list(frames))) for action, frames in itertools.groupby(pressed))
 
 
 def held(move: Move) -> Iterator[Action]:
@@ -69,135 +182,3 @@ def sticky(game: Game, actions: Iterator[Action], chance: float, seed: int) -> I
         releases_jump = game.held.jumps and not action.jumps
         sticks = action is not game.held and derive_random(seed, game.frame).random() < chance
         yield game.held if sticks and not releases_jump else action
-
-
-def is_stuck(game: Game) -> bool:
-    return game.odometer.idle_frames >= STUCK_FRAMES
-
-
-def press_all(
-    game: Game, actions: Iterator[Action], can_be_stuck: bool, after_frame: Callable[[Game], None] | None
-) -> tuple[tuple[Action, int], ...]:
-    """Press until the move or the attempt ends. Returns what was pressed, as runs of frames."""
-    pressed = []
-    for action in actions:
-        game.press(action)
-        pressed.append(action)
-        if after_frame:
-            after_frame(game)
-        if game.ending or (can_be_stuck and is_stuck(game)):
-            break
-    return tuple((action, len(list(frames))) for action, frames in itertools.groupby(pressed))
-
-
-# § The episode loop.
-
-_TRAIL_STEPS = 8
-# Steps in the trail, and the least frames before a rewind, for a player whose single fall can take ten steps.
-_FOR_SHORT_MOVES = (24, 200)
-
-
-class DecisionLimit(Exception):
-    """The run has made all the decisions that it may."""
-
-
-class Episodes:
-    """Plays a run's attempts. Given the same replies it plays them the same, which is how a run resumes."""
-
-    def __init__(
-        self,
-        settings: PlaySettings,
-        game: Game,
-        player: Player,
-        learner: Learner | None = None,
-        after_frame: Callable[[Game], None] | None = None,
-        scoring: int = SCORING_VERSION,
-    ) -> None:
-        self._settings = settings
-        self._scoring = scoring
-        self._game = game
-        self._player = player
-        self._learner = learner
-        self._after_frame = after_frame
-        self._presses_exactly = settings.model.startswith("moves/")
-        self._whole_jumps = PROTOCOLS[settings.protocol].fixed_hold is None and not self._presses_exactly
-        self._decisions = 0
-        self._invalid_in_a_row = 0
-
-    def steps(self, limit: int | None) -> Iterator[Step]:
-        for attempt in range(1, self._settings.attempts + 1):
-            yield from self._attempt(attempt, limit)
-
-    def _attempt(self, attempt: int, limit: int | None) -> Iterator[Step]:
-        game, learner, first = self._game, self._learner, self._decisions
-        game.restore(game.start)
-        self._invalid_in_a_row = 0
-        settings = self._settings
-        kept, patience = _FOR_SHORT_MOVES if settings.makes_short_moves else (_TRAIL_STEPS, 0)
-        checkpoints = Checkpoints(game, settings.seed, patience) if settings.until_clear else None
-        trail: tuple[Moment, ...] = ()
-        rewound = False
-        while True:
-            if limit is not None and self._decisions >= limit:
-                raise DecisionLimit
-            number = self._decisions + 1
-            memories = learner.recall(number, attempt, trail, rewound) if learner else Recollection()
-            turn = Turn(number, self._decisions - first, game, trail, memories.recalled, memories.tried)
-            decision = self._player.decide(turn)
-            if decision is None:
-                return
-            step = self._play(turn, decision, attempt, rewound, memories.stop_at)
-            trail = (*trail[1 - kept :], Moment(step, decision.png))
-            yield step
-            if checkpoints and not step.ending:
-                checkpoints.visit(trail)
-            stalled = checkpoints is not None and checkpoints.stalled
-            if learner:
-                learner.review(trail, stalled)
-            if step.ending in ("cleared", "invalid_replies") or (step.ending and not checkpoints):
-                return
-            rewound = bool(step.ending) or stalled
-            if checkpoints and rewound:
-                trail = checkpoints.rewind(number)
-
-    def _play(self, turn: Turn, decision: Decision, attempt: int, rewound: bool, stop_at: int | None) -> Step:
-        game, move = self._game, decision.move
-        before = game.position()
-        whole_jumps = self._whole_jumps and not decision.invalid
-        actions = precise(game, move, stop_at, self._scoring) if whole_jumps else held(move)
-        if self._settings.sticky and not self._presses_exactly:
-            seed = derive_seed(self._settings.seed, "sticky", attempt)
-            actions = sticky(game, actions, self._settings.sticky, seed)
-        buttons = press_all(game, actions, not self._presses_exactly, self._after_frame)
-        self._decisions += 1
-        self._invalid_in_a_row = self._invalid_in_a_row + 1 if decision.invalid else 0
-        return Step(
-            number=turn.number,
-            attempt=attempt,
-            parent=turn.trail[-1].step.number if turn.trail else 0,
-            rewound=rewound,
-            action=move.action,
-            frames=move.frames,
-            buttons=buttons,
-            explanation=decision.explanation,
-            reason=decision.reason,
-            invalid=decision.invalid,
-            calls=decision.calls,
-            recalled=tuple(
-                memory.model_copy(update={"shown": memory.id not in decision.unshown})
-                for memory in turn.recalled
-            ),
-            before=before,
-            after=game.position(),
-            best_distance=game.odometer.best_distance,
-            best_x=game.odometer.best_x,
-            progress=game.progress,
-            ending=self._ending(),
-        )
-
-    def _ending(self) -> Ending | None:
-        if self._game.ending:
-            return self._game.ending
-        if self._invalid_in_a_row >= MAX_INVALID_IN_A_ROW:
-            return "invalid_replies"
-        return "stuck" if not self._presses_exactly and is_stuck(self._game) else None

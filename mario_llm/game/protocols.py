@@ -1,6 +1,8 @@
-"""The two protocols: what a player senses, and what a move means."""
+"""The protocols: what a player senses, which actions it has, and what a move means."""
 
+import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -12,25 +14,8 @@ INVALID_HOLD = 11
 MAX_INVALID_IN_A_ROW = 3
 
 
-@dataclass(frozen=True)
-class Protocol:
-    default_scale: float
-    fixed_hold: int | None
-    """None if the player chooses the hold. Then an action with A is one whole jump."""
-    senses: tuple[str, ...]
-
-
-PROTOCOLS = {
-    "precise": Protocol(2, None, ("frame", "earlier frame", "jump table", "own motion", "history")),
-    "classic": Protocol(1, CLASSIC_HOLD, ("frame",)),
-}
-
-
-# § The seven button combinations, and the ways to name them.
-
-
 class Action(IntEnum):
-    """SIMPLE_MOVEMENT, in its order."""
+    """The actions of all protocols, each named by its buttons. Runs store the numbers, so only append."""
 
     NOOP = 0
     RIGHT = 1
@@ -62,48 +47,81 @@ class Move:
     action: Action
     frames: int
 
-    def __str__(self) -> str:
-        return f"{self.action.word} for {self.frames} frames"
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """Its prompts are `mario/NAME_rules` and `mario/NAME_turn`."""
+
+    actions: tuple[Action, ...]
+    """Blind players draw from these, so a change would stop this protocol's stored runs from resuming."""
+    fixed_hold: int | None
+    """None if the player chooses the hold. Then an action with A is one whole jump."""
+    senses: tuple[str, ...]
+    default_scale: float
+    pixels_a_decision: int
+    """How far a good player gets, for estimates."""
 
 
-_BUTTONS = {
-    Action.NOOP: frozenset[str](),
-    Action.RIGHT: frozenset({"right"}),
-    Action.JUMP_RIGHT: frozenset({"right", "A"}),
-    Action.RUN_RIGHT: frozenset({"right", "B"}),
-    Action.RUN_JUMP_RIGHT: frozenset({"right", "A", "B"}),
-    Action.JUMP: frozenset({"A"}),
-    Action.LEFT: frozenset({"left"}),
+_SIMPLE_MOVEMENT = tuple(Action)[:7]
+PROTOCOLS = {
+    "precise": Protocol(
+        actions=_SIMPLE_MOVEMENT,
+        fixed_hold=None,
+        senses=("frame", "earlier frame", "jump table", "own motion", "history"),
+        default_scale=2,
+        pixels_a_decision=50,
+    ),
+    "classic": Protocol(
+        actions=_SIMPLE_MOVEMENT,
+        fixed_hold=CLASSIC_HOLD,
+        senses=("frame",),
+        default_scale=1,
+        pixels_a_decision=25,
+    ),
 }
+
+_BUTTON_OF_WORD = {way: way for way in ("right", "left", "down", "up")}
+_BUTTON_OF_WORD |= {"a": "A", "jump": "A", "b": "B", "run": "B"}
+_BUTTONS = {a: frozenset(_BUTTON_OF_WORD[word] for word in a.word.split() if word != "noop") for a in Action}
 _BY_BUTTONS = {buttons: action for action, buttons in _BUTTONS.items()}
-_BUTTON_OF_WORD = {"right": "right", "left": "left", "a": "A", "jump": "A", "b": "B", "run": "B"}
 _NOOP_WORDS = (["noop"], ["no", "op"], ["wait"])
 _FILLERS = {"and", "walk"}
 _MAX_NAME_LENGTH = 100
 
-ACTION_WORDS = ", ".join(action.word for action in Action)
+
+def action_words(actions: Sequence[Action] = tuple(Action)) -> str:
+    return ", ".join(action.word for action in actions)
 
 
-def parse_action(name: object) -> Action | None:
-    """An action from its word, its number or its buttons, in any case and order."""
+ACTION_WORDS = action_words()
+
+
+def action_choices(actions: Sequence[Action]) -> str:
+    return f"0 to {len(actions) - 1}, or: {action_words(actions)}"
+
+
+def parse_action(name: object, actions: Sequence[Action] = tuple(Action)) -> Action | None:
+    """One of `actions`, from its place among them, or its word or buttons in any case and order."""
     if isinstance(name, list) and all(isinstance(button, str) for button in name):
         name = " ".join(name)
     if (number := whole_number(name)) is not None:
-        return Action(number) if 0 <= number < len(Action) else None
+        return actions[number] if 0 <= number < len(actions) else None
     if not isinstance(name, str) or len(name) > _MAX_NAME_LENGTH:
         return None
     words = [word for word in re.findall(r"[^\W_]+", name.lower()) if word not in _FILLERS]
-    if words in _NOOP_WORDS:
-        return Action.NOOP
-    if not words or not all(word in _BUTTON_OF_WORD for word in words):
+    if not words:
         return None
-    return _BY_BUTTONS.get(frozenset(_BUTTON_OF_WORD[word] for word in words))
+    buttons = set() if words in _NOOP_WORDS else {_BUTTON_OF_WORD.get(word) for word in words}
+    return next((action for action in actions if action.buttons == buttons), None)
 
 
 def whole_number(value: object) -> int | None:
-    """4, 4.0 and "4" are all four; true is not a number."""
+    """4, 4.0, "4" and the integers of NumPy and torch are all four; true is not a number."""
     if isinstance(value, str):
         return int(value) if re.fullmatch(r"\s*[-+]?\d{1,12}\s*", value) else None
-    if isinstance(value, int | float) and not isinstance(value, bool) and value.is_integer():
-        return int(value)
-    return None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    try:
+        return None if isinstance(value, bool) else operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        return None

@@ -10,12 +10,11 @@ from mario_llm.core.display import Displayable
 from mario_llm.core.events import Event
 from mario_llm.core.run import Run, RunWriter
 from mario_llm.game.emulator import FRAMES_PER_SECOND, Screen
-from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.players import labels, player_name
+from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import START_X
 from mario_llm.game.steps import Ending, Step
 from mario_llm.llm.caller import Usage
-
-# § The result of a play run, derived from its log.
 
 type Stop = Literal["decision_limit", "budget", "error", "interrupted"]
 type Outcome = Ending | Literal["moves_ended"] | Stop
@@ -98,7 +97,7 @@ def summarise(run: Run, usage: Usage, stop: Stop | None, message: str = "") -> P
     return PlayResult(
         run=run.path,
         stage=settings.stage,
-        model=settings.player_name,
+        model=player_name(settings.model),
         protocol=settings.protocol,
         labels=labels(run),
         outcome=stop or top.outcome,
@@ -136,9 +135,6 @@ def stored_result(run: Run) -> PlayResult | None:
 
 
 _RESULT = TypeAdapter(PlayResult)
-
-
-# § What a play run tells its `on_event` callback.
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,17 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import MEMORY_FILE, RunWriter
 from mario_llm.core.text import counted
 from mario_llm.game.emulator import Game, frame_rate
-from mario_llm.game.episode import DecisionLimit, Episodes
+from mario_llm.game.episode import Controller, DecisionLimit, play_attempt
 from mario_llm.game.learning.corrections import Coach, Coaching
 from mario_llm.game.learning.learner import Learner, reflection_settings
-from mario_llm.game.players.base import Player
-from mario_llm.game.players.blind import BlindPlayer
-from mario_llm.game.players.model import BriefModelPlayer, ModelPlayer, stored_examples
-from mario_llm.game.players.moves_file import MovesPlayer
-from mario_llm.game.players.own import OwnPlayer, PlayerFailed, UserPlayer
-from mario_llm.game.protocols import PROTOCOLS, Action, Move
+from mario_llm.game.players import kind_of, labels, player_name, reflects
+from mario_llm.game.players.base import Player, Setup
+from mario_llm.game.players.own import PlayerFailed, UserPlayer
+from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.result import Frame, Moved, PlayResult, Started, Stop, store_result, summarise
-from mario_llm.game.settings import PlaySettings, labels, scoring_of
+from mario_llm.game.settings import PlaySettings, scoring_of
 from mario_llm.game.stages import Stage
-from mario_llm.game.steps import Step, diverged, read_steps
+from mario_llm.game.steps import Step, diverged
 from mario_llm.llm.budget import Budget, BudgetReached, Gate
 from mario_llm.llm.caller import Caller, Usage
 from mario_llm.llm.types import Model, ProviderError
@@ -73,16 +71,20 @@ class Runner:
         self._prompts = Prompts(run.prompts())
         self._steps = run.journal("steps")
         self._logged_steps = len(self._steps)
-        self._replaying = self._logged_steps > 0
-        no_vision = f"{settings.player_name} takes no pictures, so it plays from the scene text alone."
-        self._caller = model and Caller(
-            model,
-            run,
-            self._prompts,
-            gate or Budget(settings.max_cost),
-            settings.seed,
-            audience.on_event,
-            no_vision_note=no_vision if settings.scene else None,
+        self._decisions = 0
+        no_vision = f"{player_name(settings.model)} takes no pictures, so it plays from the scene text alone."
+        self._caller = (
+            None
+            if model is None
+            else Caller(
+                model,
+                run,
+                self._prompts,
+                gate or Budget(settings.max_cost),
+                settings.seed,
+                audience.on_event,
+                no_vision_note=no_vision if settings.scene else None,
+            )
         )
         self._is_paid = model is not None and model.paid
         self._usage = self._caller.usage if self._caller else Usage()
@@ -111,24 +113,35 @@ class Runner:
 
     def _play(self) -> None:
         settings, on_event = self._settings, self._audience.on_event
+        kind = kind_of(settings.model)
         with ExitStack() as stack:
-            game = stack.enter_context(self._games(settings.parsed_stage, self._sees_earlier_frames()))
-            player = self._player()
+            sees_earlier = "earlier frame" in self._run.manifest["senses"]
+            game = stack.enter_context(self._games(settings.parsed_stage, sees_earlier))
+            player = kind.create(Setup(settings, self._run, self._prompts, self._caller, self._own))
             learner = self._learner(game, player, stack) if settings.learns else None
-            on_event(Started(self._run.path, settings.stage, settings.player_name, labels(self._run)))
-            if self._replaying:
+            on_event(Started(self._run.path, settings.stage, player_name(settings.model), labels(self._run)))
+            if self._logged_steps:
                 on_event(Notice(f"Replaying {counted(self._logged_steps, 'logged decision')}, with no call."))
             limit = settings.max_decisions and max(settings.max_decisions, self._logged_steps)
-            show = self._show if self._audience.watch else None
-            episodes = Episodes(settings, game, player, learner, show, scoring_of(self._run))
-            for step in episodes.steps(limit):
-                self._record(step)
-                if self._audience.after_step:
-                    self._audience.after_step()
+            for attempt in range(1, settings.attempts + 1):
+                controller = Controller(
+                    game,
+                    PROTOCOLS[settings.protocol],
+                    exact=kind.presses_exactly,
+                    sticky=settings.sticky,
+                    seed=settings.seed,
+                    attempt=attempt,
+                    scoring=scoring_of(self._run),
+                    after_frame=self._show if self._audience.watch else None,
+                )
+                for step in play_attempt(controller, player, learner, settings, self._decisions + 1, limit):
+                    self._decisions = step.number
+                    self._record(step)
+                    if self._audience.after_step:
+                        self._audience.after_step()
 
     def _record(self, step: Step) -> None:
         entry_id, entry = f"step/{step.number}", step.model_dump(mode="json", exclude_defaults=True)
-        self._replaying = step.number < self._logged_steps
         if (logged := self._steps.get(entry_id)) is not None:
             if any(logged.get(field) != entry[field] for field in ("parent", "buttons", "after")):
                 raise diverged(step.number)
@@ -158,22 +171,8 @@ class Runner:
         )
 
     def _show(self, game: Game) -> None:
-        if not self._replaying:
+        if self._decisions >= self._logged_steps:
             self._audience.on_event(Frame(game.screen(), frame_rate(game.stage)))
-
-    def _sees_earlier_frames(self) -> bool:
-        return "earlier frame" in self._run.manifest["senses"]
-
-    def _player(self) -> Player:
-        settings = self._settings
-        if self._caller:
-            kind = BriefModelPlayer if settings.prompt_style == "brief" else ModelPlayer
-            return kind(settings, self._caller, self._prompts, stored_examples(self._run))
-        if self._own is not None:
-            return OwnPlayer(self._own, settings, read_steps(self._run))
-        if settings.model.startswith("blind/"):
-            return BlindPlayer(settings.model, PROTOCOLS[settings.protocol], settings.seed)
-        return MovesPlayer([Move(Action(action), frames) for action, frames in self._run.manifest["moves"]])
 
     def _learner(self, game: Game, player: Player, stack: ExitStack) -> Learner:
         settings, run, audience = self._settings, self._run, self._audience
@@ -186,7 +185,7 @@ class Runner:
             self._embedder.embed([""])  # if it can't be downloaded, say so before anything is spent
         journal = run.journal("memory")
         reflector, subject, coaching = None, "", None
-        if self._caller and settings.reflects:
+        if self._caller and reflects(settings):
             how = reflection_settings(settings)
             reflector = Reflector(store, self._caller, self._prompts, journal, how)
             subject = self._prompts.render("mario/advice_subject", game=game.stage.game)

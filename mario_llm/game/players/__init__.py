@@ -1,1 +1,64 @@
-"""Private: whoever holds the controller."""
+"""The kinds of player, and what must be said beside their scores. A new kind is a file and a line here."""
+
+from collections.abc import Sequence
+
+from mario_llm.core.run import Run
+from mario_llm.core.text import counted
+from mario_llm.game.players.base import Kind
+from mario_llm.game.players.blind import BLIND
+from mario_llm.game.players.model import MODEL
+from mario_llm.game.players.moves_file import MOVES
+from mario_llm.game.players.own import OWN
+from mario_llm.game.settings import PlaySettings
+from mario_llm.game.stages import TRAINED, VALIDATION
+from mario_llm.llm.specs import MARIO
+
+KINDS = {"blind": BLIND, "moves": MOVES, "own": OWN}
+"""By the first part of a spec. Any other names a model's provider."""
+
+
+def kind_of(spec: str) -> Kind:
+    return KINDS.get(spec.strip().partition("/")[0].lower(), MODEL)
+
+
+def player_name(spec: str) -> str:
+    """A canonical spec without the folders of the user's machine."""
+    return kind_of(spec).public_name(spec)
+
+
+def reflects(settings: PlaySettings) -> bool:
+    """Whether lessons are turned into general advice."""
+    return settings.learns and kind_of(settings.model).calls_model and settings.model != MARIO
+
+
+def labels_for(settings: PlaySettings, few_shot: bool, stages: Sequence[str] = ()) -> tuple[str, ...]:
+    """All that must be said beside a score, wherever it is shown. `stages` are those of a mean."""
+    kind = kind_of(settings.model)
+    has_lessons = settings.learns if kind.writes_lessons else settings.memory is not None
+    applies = {
+        kind.label: bool(kind.label),
+        "with rewinds": settings.until_clear,
+        "with lessons": has_lessons and kind.reads_memory,
+        "with scene text": settings.scene,
+        "blank picture": settings.blank,
+        "coached": settings.coach,
+        "few-shot": few_shot and kind.calls_model,
+    }
+    said = tuple(label for label, holds in applies.items() if holds)
+    return training_labels(settings.model, stages or [settings.stage]) + said or ("zero-shot",)
+
+
+def labels(run: Run) -> tuple[str, ...]:
+    return labels_for(PlaySettings.of(run), few_shot=bool(run.manifest.get("examples")))
+
+
+def training_labels(model: str, stages: Sequence[str]) -> tuple[str, ...]:
+    """How far a model knew these stages before it played them."""
+    if model != MARIO:
+        return ()
+    trained, validation = (sum(stage in known for stage in stages) for known in (TRAINED, VALIDATION))
+    if len(stages) == 1:
+        words = "trained on this stage", "validation stage"
+    else:
+        words = f"trained on {trained} of {len(stages)} stages", counted(validation, "validation stage")
+    return tuple(label for label, count in zip(words, (trained, validation), strict=True) if count)

@@ -1,15 +1,26 @@
-"""What the episode loop asks of a player, whether a model, a baseline or a file of moves."""
+"""What all players share: what a kind declares, what the loop asks, and the game's facts in words."""
 
 import random
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal
 
+from mario_llm.core.events import Listener
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import Run
+from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Position, Screen
-from mario_llm.game.protocols import Action, Move
+from mario_llm.game.protocols import HISTORY_MOVES, PROTOCOLS, Action, Move, Protocol
+from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled, Step
+from mario_llm.llm.caller import Caller
 
+FAILURES = {"died": "died", "stuck": "got stuck", "timed_out": "ran out of time"}
+_FOOTINGS = {"ground": "on the ground", "air": "in the air", "water": "in the water"}
+_SOURCES = {"correction": "The user's correction", "lesson": "Your lesson", "advice": "General advice"}
+_MAX_TEXT_CHARACTERS = 1500
 _JUMP_TRIES = 3
 
 
@@ -62,23 +73,68 @@ class Lesson:
     calls: tuple[str, ...] = ()
 
 
-class Player(Protocol):
+class Player(ABC):
+    def __init__(self, settings: PlaySettings) -> None:
+        self._settings = settings
+        self._protocol = PROTOCOLS[settings.protocol]
+        self._fixed_hold = self._protocol.fixed_hold
+        self._describe = open_describer() if settings.scene else None
+
+    @abstractmethod
     def decide(self, turn: Turn) -> Decision | None:
         """None when the player has no more moves."""
 
     def learn(self, failure: Failure) -> Lesson | None:
         """Say what to do next time, and where. None if the player can't."""
+        return None
+
+    def _allowed_actions(self, turn: Turn) -> Sequence[Action]:
+        """All but those tried here in vain. A jump gets more tries, since its hold changes it so much."""
+        advised = {memory.action for memory in turn.recalled if memory.applies_now}
+        tries = Counter(move.action for move in turn.tried)
+        return [
+            action
+            for action in self._protocol.actions
+            if action in advised
+            or tries[action] < (_JUMP_TRIES if action.jumps and not self._fixed_hold else 1)
+        ] or self._protocol.actions
 
 
-def allowed_actions(turn: Turn, holds_are_fixed: bool) -> list[Action]:
-    """All but those tried here in vain. A jump gets more tries, since its hold changes it so much."""
-    advised = {memory.action for memory in turn.recalled if memory.applies_now}
-    tries = Counter(move.action for move in turn.tried)
-    return [
-        action
-        for action in Action
-        if action in advised or tries[action] < (_JUMP_TRIES if action.jumps and not holds_are_fixed else 1)
-    ] or list(Action)
+@dataclass(frozen=True)
+class Setup:
+    """What a player is made from."""
+
+    settings: PlaySettings
+    run: Run
+    prompts: Prompts
+    caller: Caller | None
+    code: Any
+    """The user's own player, for a kind that `needs_code`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    """All that other code needs to know about a kind of player."""
+
+    create: Callable[[Setup], Player]
+    canonical: Callable[[str], str]
+    """The one spelling of a spec. Raises `UsageError` if it names no player."""
+    public_name: Callable[[str], str] = str
+    read_moves: Callable[[PlaySettings, Listener], list[Move]] = lambda settings, on_event: []
+    """Called before the run is made, which keeps a copy."""
+    label: str = ""
+    role: Literal["model", "own", "baseline"] = "model"
+    """In a comparison."""
+    calls_model: bool = False
+    sees: bool = False
+    reads_memory: bool = True
+    writes_lessons: bool = False
+    presses_exactly: bool = False
+    """No whole jumps, no sticky buttons, and never `stuck`."""
+    names_file: bool = False
+    """The spec ends in a path."""
+    needs_code: bool = False
+    """Only Python can bring the player, also to resume."""
 
 
 def least_explored(failure: Failure, chance: random.Random) -> Step:
@@ -93,56 +149,59 @@ def least_explored(failure: Failure, chance: random.Random) -> Step:
     return chance.choices(steps, [2**place for place in range(len(steps))])[0]
 
 
-# § Put the game's facts into the words that prompt templates receive.
+def other_senses(protocol: Protocol, game: Game, steps: Sequence[Step]) -> dict[str, Any]:
+    """What the protocol tells besides the frame, named as in `Observation`. `steps` led here."""
+    told: dict[str, Any] = {}
+    if "earlier frame" in protocol.senses:
+        told["earlier_frame"] = game.earlier_screen()[1].copy()
+    if "own motion" in protocol.senses:
+        told |= {"speed": game.position().speed, "footing": game.footing}
+    if "history" in protocol.senses:
+        told["history"] = tuple(map(describe_result, steps[-HISTORY_MOVES:]))
+    return told
 
-FAILURES = {"died": "died", "stuck": "got stuck", "timed_out": "ran out of time"}
-_FOOTINGS = {"ground": "on the ground", "air": "in the air", "water": "in the water"}
-_SOURCES = {"correction": "The user's correction", "lesson": "Your lesson", "advice": "General advice"}
+
+def read_text(answer: Mapping[str, Any], field: str) -> str:
+    value = answer.get(field)
+    return one_line(value, _MAX_TEXT_CHARACTERS) if isinstance(value, str) else ""
 
 
-def motion(position: Position) -> str:
+def describe_motion(position: Position) -> str:
     if position.speed == 0:
         return f"{_FOOTINGS[position.footing]}, not moving sideways"
     way = "right" if position.speed > 0 else "left"
     return f"{_FOOTINGS[position.footing]}, moving {way} at {abs(position.speed):.1f} px a frame"
 
 
-def move(action: Action, frames: int | None) -> str:
+def describe_move(action: Action, frames: int | None) -> str:
     return f"{action.word} for {frames} frames" if frames else action.word
 
 
-def move_and_result(step: Step) -> str:
+def describe_result(step: Step) -> str:
     if step.before.area != step.after.area:
-        return f"{move(step.action, step.frames)}: entered a new area"
+        return f"{describe_move(step.action, step.frames)}: entered a new area"
     across, up = step.after.x - step.before.x, step.after.y - step.before.y
     result = f"went {abs(across)} px {'right' if across > 0 else 'left'}" if across else "got no further"
     if up:
         result += f", {abs(up)} px {'up' if up > 0 else 'down'}"
-    return f"{move(step.action, step.frames)}: {result}, ended {_FOOTINGS[step.after.footing]}"
+    return f"{describe_move(step.action, step.frames)}: {result}, ended {_FOOTINGS[step.after.footing]}"
 
 
-def memory(recalled: Recalled, with_hold: bool) -> str:
+def describe_memory(recalled: Recalled, with_hold: bool) -> str:
     source = "A lesson that was followed and failed" if recalled.failed else _SOURCES[recalled.kind]
     if recalled.ahead is not None:
         source += f", for {recalled.ahead} px further on" if recalled.ahead else ", for here"
     if recalled.action is None:
         return f"{source}: {recalled.text}"
-    advised = move(recalled.action, recalled.frames if with_hold else None)
+    advised = describe_move(recalled.action, recalled.frames if with_hold else None)
     return f"{source}: {recalled.text} ({'It pressed' if recalled.failed else 'Press'} {advised}.)"
 
 
-def hint(best: Recalled, with_hold: bool) -> str:
-    if best.action is None:
-        return best.text
-    press = f"press {move(best.action, best.frames if with_hold else None)}."
-    return f"{best.text} So {press}" if best.kind == "correction" else press
-
-
-# § `--scene`: what a picture shows in words, as the eyes of `local/mario` see it.
+motion, move, move_and_result = describe_motion, describe_move, describe_result
 
 
 def open_describer() -> Callable[[bytes], list[str]]:
-    """From a PNG to a line for each thing. Raises `UsageError` if the weights are missing or damaged."""
+    """For `--scene`: from a PNG to a line for each thing. Raises `UsageError` without sound weights."""
     from mario_llm.llm.mario.eyes import Eyes
     from mario_llm.llm.mario.scene import describe
 

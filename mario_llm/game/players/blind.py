@@ -1,6 +1,7 @@
 """Baselines that never see the screen. With a memory they guess lessons at random, and follow them."""
 
 import random
+from collections.abc import Sequence
 
 from mario_llm.core.errors import UsageError, did_you_mean
 from mario_llm.core.run import derive_random
@@ -8,58 +9,66 @@ from mario_llm.game.players.base import (
     FAILURES,
     Decision,
     Failure,
+    Kind,
     Lesson,
+    Player,
     Turn,
-    allowed_actions,
+    describe_move,
     least_explored,
 )
-from mario_llm.game.protocols import MAX_HOLD, Action, Move, Protocol
-
-BLIND_SPECS = ("blind/random", "blind/run", "blind/hop")
+from mario_llm.game.protocols import MAX_HOLD, Action, Move
 
 _RUN = Move(Action.RUN_RIGHT, 20)
-_HOP = (Move(Action.RUN_JUMP_RIGHT, 22), Move(Action.RUN_RIGHT, 11))
-# The same rhythm in steps of 11 frames.
-_CLASSIC_HOP = (Action.RUN_JUMP_RIGHT, Action.RUN_JUMP_RIGHT, Action.RUN_RIGHT)
+_HOP = Move(Action.RUN_JUMP_RIGHT, 22), Move(Action.RUN_RIGHT, 11)
+# The moves that each repeats: where it chooses the hold, and in steps of 11 frames.
+_HABITS: dict[str, tuple[Sequence[Move], Sequence[Move]]] = {
+    "blind/random": ((), ()),
+    "blind/run": ([_RUN], [_RUN]),
+    "blind/hop": (_HOP, [_HOP[0], *_HOP]),
+}
+BLIND_SPECS = tuple(_HABITS)
 
 
 def canonical_blind_spec(spec: str) -> str:
+    spec = spec.strip()
     if spec.lower() not in BLIND_SPECS:
         hint = did_you_mean(spec, BLIND_SPECS)
         raise UsageError(f"Unknown baseline {spec[:60]!r}.{hint} There are {', '.join(BLIND_SPECS)}.")
     return spec.lower()
 
 
-class BlindPlayer:
-    def __init__(self, spec: str, protocol: Protocol, seed: int) -> None:
-        self._spec = spec
-        self._fixed_hold = protocol.fixed_hold
-        self._seed = seed
-
+class _BlindPlayer(Player):
     def decide(self, turn: Turn) -> Decision:
         for memory in turn.recalled:
             if memory.applies_now and memory.action is not None:
                 move = Move(memory.action, self._fixed_hold or memory.frames or _RUN.frames)
                 return Decision(move, reason=f"Follows a {memory.kind}.")
-        habit, actions = self._habit(turn), allowed_actions(turn, self._fixed_hold is not None)
-        if habit is not None and habit.action in actions:
-            return Decision(habit)
-        return Decision(self._any_move(actions, derive_random(self._seed, "move", turn.number)))
+        actions = self._allowed_actions(turn)
+        if habit := _HABITS[canonical_blind_spec(self._settings.model)][bool(self._fixed_hold)]:
+            move = habit[turn.index_in_attempt % len(habit)]
+            if move.action in actions:
+                return Decision(Move(move.action, self._fixed_hold or move.frames))
+        return Decision(self._any_move(actions, derive_random(self._settings.seed, "move", turn.number)))
 
     def learn(self, failure: Failure) -> Lesson:
-        chance = derive_random(self._seed, "lesson", failure.last.number)
+        chance = derive_random(self._settings.seed, "lesson", failure.last.number)
         step = least_explored(failure, chance)
         # Another hold makes another jump, but running for longer mends nothing.
-        others = [a for a in Action if a is not step.action or (a.jumps and not self._fixed_hold)]
+        others = [
+            a for a in self._protocol.actions if a is not step.action or (a.jumps and not self._fixed_hold)
+        ]
         move = self._any_move(others, chance)
-        return Lesson(f"Mario {FAILURES[failure.kind]} after here. A blind guess: {move}.", step, move)
+        guess = describe_move(move.action, move.frames)
+        return Lesson(f"Mario {FAILURES[failure.kind]} after here. A blind guess: {guess}.", step, move)
 
-    def _habit(self, turn: Turn) -> Move | None:
-        if self._spec == "blind/run":
-            return Move(_RUN.action, self._fixed_hold or _RUN.frames)
-        if self._spec == "blind/hop" and self._fixed_hold:
-            return Move(_CLASSIC_HOP[turn.index_in_attempt % len(_CLASSIC_HOP)], self._fixed_hold)
-        return _HOP[turn.index_in_attempt % len(_HOP)] if self._spec == "blind/hop" else None
-
-    def _any_move(self, actions: list[Action], chance: random.Random) -> Move:
+    def _any_move(self, actions: Sequence[Action], chance: random.Random) -> Move:
         return Move(chance.choice(actions), self._fixed_hold or chance.randint(1, MAX_HOLD))
+
+
+BLIND = Kind(
+    create=lambda setup: _BlindPlayer(setup.settings),
+    canonical=canonical_blind_spec,
+    label="blind baseline",
+    role="baseline",
+    writes_lessons=True,
+)

@@ -11,111 +11,57 @@ from typing import Any
 from mario_llm.core.errors import UsageError
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, derive_random, image_name
-from mario_llm.core.text import is_english, one_line
+from mario_llm.core.text import is_english
 from mario_llm.game.emulator import Game, Screen, blank_like, frame_rate, to_png
-from mario_llm.game.players import base as wording
 from mario_llm.game.players.base import (
+    FAILURES,
     Decision,
     Failure,
+    Kind,
     Lesson,
+    Player,
+    Setup,
     Turn,
-    allowed_actions,
+    describe_memory,
+    describe_motion,
+    describe_move,
+    describe_result,
     least_explored,
-    open_describer,
+    read_text,
 )
 from mario_llm.game.protocols import (
-    ACTION_WORDS,
     HISTORY_MOVES,
     INVALID_HOLD,
     MAX_HOLD,
-    PROTOCOLS,
     STUCK_FRAMES,
     Action,
     Move,
+    action_words,
     parse_action,
     whole_number,
 )
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Recalled, Step, best_path, press_again, read_steps, walk
 from mario_llm.llm.caller import Caller, InvalidReply
+from mario_llm.llm.specs import canonical_spec, public_spec
 from mario_llm.llm.types import Image, Message, Request, Schema, object_of, one_of
 
-# § The JSON schemas that a model must answer in, and the reading of its answers.
-
-MAX_TEXT_CHARACTERS = 1500
-# A small model does better with a few holds than with any number.
-BRIEF_HOLDS = (20, 32, 8)
-
-
-def action_field(actions: Sequence[Action]) -> Schema:
-    return one_of(action.word for action in actions)
-
-
-def brief_hold_field(advised: Iterable[int] = ()) -> Schema:
-    return {"type": "integer", "enum": list(dict.fromkeys((*BRIEF_HOLDS, *advised)))}
-
-
-def sentence_field(opening: str, most_words: int, language: str) -> Schema:
-    """Given its first words, a small model goes on with them and doesn't copy its instructions.
-
-    A limit in words, unlike one in characters, never cuts a word in half.
-    """
-    if language.lower() in ("japanese", "日本語", "ja"):
-        return {"type": "string", "pattern": f"^マリオは[ぁ-んァ-ヶー一-龥、]{{4,{2 * most_words}}}。$"}
-    if not is_english(language):
-        return {"type": "string", "maxLength": 10 * most_words}
-    return {"type": "string", "pattern": f"^{opening}(,? [A-Za-z]{{1,14}}){{1,{most_words}}}\\.$"}
-
-
-def read_move(reply: dict[str, Any], fixed_hold: int | None) -> Move:
-    action = parse_action(reply.get("action"))
-    if action is None:
-        raise InvalidReply(f'"action" must be one of: {ACTION_WORDS}')
-    frames = fixed_hold or whole_number(reply.get("frames"))
-    if frames is None:
-        raise InvalidReply(f'"frames" must be a whole number from 1 to {MAX_HOLD}')
-    # Portable schemas can't state bounds, so a number beyond them is not worth another paid call.
-    return Move(action, min(max(frames, 1), MAX_HOLD))
-
-
-def read_text(reply: dict[str, Any], field: str) -> str:
-    value = reply.get(field)
-    return one_line(value, MAX_TEXT_CHARACTERS) if isinstance(value, str) else ""
-
-
-def read_choice(reply: dict[str, Any], field: str, count: int) -> int:
-    """A number from 1 to `count`, also as "move 2"."""
-    digits = re.search(r"\d{1,6}", str(reply.get(field))[:100])
-    if digits is None:
-        raise InvalidReply(f'"{field}" must be a number from 1 to {count}')
-    return min(max(int(digits[0]), 1), count)
-
-
-# § How high and far Mario jumps, as measured by benchmarks/measure_jumps.py.
-
 TABLE_FILE = Path(__file__).with_name("jump_table.json")
+"""How high and far Mario jumps, as measured by benchmarks/measure_jumps.py."""
 LANDING_HEIGHTS = (0, 32, 64, -32, -64)
 
-
-def describe_jumps(lost_levels: bool) -> str:
-    rows = json.loads(TABLE_FILE.read_text(encoding="utf-8"))["lost_levels" if lost_levels else "original"]
-    landings = [f"{abs(y)} {'higher' if y > 0 else 'lower'}" if y else "level" for y in LANDING_HEIGHTS]
-    lines = [" | ".join(["start speed", "action", "frames", "peak", *landings])]
-    for row in rows:
-        cells = [row["speed"], row["action"], row["frames"], row["peak"], *row["lengths"]]
-        lines.append(" | ".join("-" if cell is None else str(cell) for cell in cells))
-    return "\n".join(lines)
-
-
-# § Few-shot examples: a few frames and moves from a good run.
-
-EXAMPLE_COUNT = 3
+_TEXT: Schema = {"type": "string"}
+# A small model does better with a few holds than with any number.
+_BRIEF_HOLDS = (20, 32, 8)
+_EXAMPLE_COUNT = 3
 # The last moves before a failure are its cause.
 _STEPS_BEFORE_FAILURE = 2
 
 
 @dataclass(frozen=True)
 class Example:
+    """A frame and its move from a good run, for `--examples`."""
+
     png: bytes
     move: Move
     reason: str
@@ -150,8 +96,8 @@ def pick_examples(path: Path, scale: float) -> list[Example]:
 def _varied(steps: list[Step]) -> set[int]:
     """From each part of the way the move that gained most, preferring an action not yet shown."""
     chosen: list[Step] = []
-    for part in range(EXAMPLE_COUNT):
-        candidates = steps[part * len(steps) // EXAMPLE_COUNT : (part + 1) * len(steps) // EXAMPLE_COUNT]
+    for part in range(_EXAMPLE_COUNT):
+        candidates = steps[part * len(steps) // _EXAMPLE_COUNT : (part + 1) * len(steps) // _EXAMPLE_COUNT]
         shown = {step.action for step in chosen}
         if candidates:
             chosen.append(
@@ -168,29 +114,21 @@ def describe_examples(examples: list[Example]) -> list[dict[str, object]]:
     ]
 
 
-def stored_examples(run: Run) -> list[Example]:
+def read_examples(run: Run, entries: Iterable[dict[str, Any]]) -> list[Example]:
     return [
-        Example(run.image(entry["image"]), Move(Action(entry["action"]), entry["frames"]), entry["reason"])
-        for entry in run.manifest.get("examples", ())
+        Example(run.image(e["image"]), Move(Action(e["action"]), e["frames"]), e["reason"]) for e in entries
     ]
 
 
-# § A model at the controller: build its prompts, and read its answers.
-
-_TEXT: Schema = {"type": "string"}
-
-
-class ModelPlayer:
+class ModelPlayer(Player):
     """Plays with the full prompts, which suit any capable model."""
 
     def __init__(
         self, settings: PlaySettings, caller: Caller, prompts: Prompts, examples: Sequence[Example]
     ) -> None:
-        self._settings = settings
+        super().__init__(settings)
         self._caller = caller
         self._prompts = prompts
-        self._fixed_hold = PROTOCOLS[settings.protocol].fixed_hold
-        self._describe = open_describer() if settings.scene else None
         self._rules = self._render_rules()
         self._examples = tuple(
             part for number, example in enumerate(examples, 1) for part in self._example(number, example)
@@ -211,14 +149,14 @@ class ModelPlayer:
         count = len(failure.chances)
         text = self._prompts.render(
             "mario/lesson",
-            failure=wording.FAILURES[failure.kind],
+            failure=FAILURES[failure.kind],
             moves=[
-                f"{wording.motion(moment.step.before)}; you pressed {wording.move_and_result(moment.step)}"
+                f"{describe_motion(moment.step.before)}; you pressed {describe_result(moment.step)}"
                 for moment in failure.chances
             ],
             tried=list(
                 dict.fromkeys(
-                    wording.memory(memory, not self._fixed_hold)
+                    describe_memory(memory, not self._fixed_hold)
                     for moment in failure.chances
                     for memory in moment.step.recalled
                     if memory.ahead == 0
@@ -235,16 +173,15 @@ class ModelPlayer:
                 "what_went_wrong": _TEXT,
                 "advice": _TEXT,
                 "move_to_change": one_of(range(count, 0, -1)),
-                "action": action_field(list(Action)),
-                "frames": None if self._fixed_hold else {"type": "integer"},
+                **self._move_fields(self._protocol.actions),
             }
         )
         parts: tuple[str | Image, ...] = (*self._scene("last", frames[-1]), text, *frames)
         request = Request((Message("system", (self._rules,)), Message("user", parts)), schema)
 
         def read(reply: dict[str, Any]) -> tuple[str, int, Move]:
-            index = read_choice(reply, "move_to_change", count) - 1
-            return _lesson_text(reply), index, read_move(reply, self._fixed_hold)
+            index = _read_choice(reply, "move_to_change", count) - 1
+            return _lesson_text(reply), index, self._read_move(reply)
 
         answer = self._caller.ask(f"lesson/{failure.last.number}", request, read)
         if answer.value is None:
@@ -253,13 +190,11 @@ class ModelPlayer:
         return Lesson(lesson, failure.chances[index].step, move, answer.call_ids)
 
     def _render_rules(self) -> str:
-        stage, language = self._settings.parsed_stage, self._settings.language
-        if self._fixed_hold:
-            return self._prompts.render("mario/classic_rules", game=stage.game, language=language)
+        stage = self._settings.parsed_stage
         return self._prompts.render(
-            "mario/precise_rules",
+            f"mario/{self._settings.protocol}_rules",
             game=stage.game,
-            language=language,
+            language=self._settings.language,
             max_hold=MAX_HOLD,
             frames_per_second=frame_rate(stage),
             stuck_seconds=STUCK_FRAMES // frame_rate(stage),
@@ -267,7 +202,7 @@ class ModelPlayer:
         )
 
     def _example(self, number: int, example: Example) -> tuple[str | Image, ...]:
-        move = wording.move(example.move.action, None if self._fixed_hold else example.move.frames)
+        move = self._in_words(example.move.action, example.move.frames)
         text = self._prompts.render("mario/example", number=number, move=move, reason=example.reason)
         frame = Image(example.png)
         return text, *self._scene("next", frame), frame
@@ -280,50 +215,54 @@ class ModelPlayer:
         return (f"\n{text}\n\n",)  # some models join the parts as they are
 
     def _turn_request(self, turn: Turn, frame: Image) -> Request:
-        memories = [wording.memory(memory, not self._fixed_hold) for memory in turn.recalled]
-        tried = [
-            wording.move(m.action, None if self._fixed_hold else m.frames) for m in dict.fromkeys(turn.tried)
-        ]
-        parts: tuple[str | Image, ...]
-        if self._fixed_hold:
-            parts = (self._prompts.render("mario/classic_turn", memories=memories, tried=tried), frame)
-        else:
-            gap, earlier = turn.game.earlier_screen()
-            text = self._prompts.render(
-                "mario/precise_turn",
-                motion=wording.motion(turn.game.position()),
-                history=[wording.move_and_result(moment.step) for moment in turn.trail[-HISTORY_MOVES:]],
-                memories=memories,
-                tried=tried,
-                gap=gap,
-            )
-            parts = (text, self._picture(earlier), frame)
+        gap, earlier = turn.game.earlier_screen()
+        text = self._prompts.render(
+            f"mario/{self._settings.protocol}_turn",
+            motion=describe_motion(turn.game.position()),
+            history=[describe_result(moment.step) for moment in turn.trail[-HISTORY_MOVES:]],
+            memories=[describe_memory(memory, not self._fixed_hold) for memory in turn.recalled],
+            tried=[self._in_words(move.action, move.frames) for move in dict.fromkeys(turn.tried)],
+            gap=gap,
+        )
+        frames = (self._picture(earlier), frame) if "earlier frame" in self._protocol.senses else (frame,)
         schema = object_of(
             {
                 "explanation": _TEXT,
                 "reason": _TEXT,
-                "action": self._action_field(turn),
-                "frames": None if self._fixed_hold else {"type": "integer"},
+                **self._move_fields(self._allowed_actions(turn)),
             }
         )
-        parts = (*self._examples, *self._scene("present", frame), *parts)
+        parts = (*self._examples, *self._scene("present", frame), text, *frames)
         return Request((Message("system", (self._rules,)), Message("user", parts)), schema)
 
     def _shown(self, turn: Turn) -> Sequence[Recalled]:
         return turn.recalled
 
-    def _action_field(self, turn: Turn) -> Schema:
-        return action_field(allowed_actions(turn, self._fixed_hold is not None))
+    def _move_fields(self, actions: Sequence[Action], holds: Sequence[int] = ()) -> dict[str, Schema | None]:
+        frames: Schema = {"type": "integer"} | ({"enum": list(dict.fromkeys(holds))} if holds else {})
+        return {"action": one_of(a.word for a in actions), "frames": None if self._fixed_hold else frames}
+
+    def _read_move(self, reply: dict[str, Any]) -> Move:
+        action = parse_action(reply.get("action"), self._protocol.actions)
+        if action is None:
+            raise InvalidReply(f'"action" must be one of: {action_words(self._protocol.actions)}')
+        frames = self._fixed_hold or whole_number(reply.get("frames"))
+        if frames is None:
+            raise InvalidReply(f'"frames" must be a whole number from 1 to {MAX_HOLD}')
+        # Portable schemas can't state bounds, so a number beyond them is not worth another paid call.
+        return Move(action, min(max(frames, 1), MAX_HOLD))
+
+    def _in_words(self, action: Action, frames: int | None) -> str:
+        return describe_move(action, None if self._fixed_hold else frames)
 
     def _picture(self, screen: Screen) -> Image:
         return Image(to_png(blank_like(screen) if self._settings.blank else screen, self._settings.scale))
 
     def _read_turn(self, reply: dict[str, Any]) -> tuple[Move, str, str]:
-        move = read_move(reply, self._fixed_hold)
-        return move, read_text(reply, "explanation"), read_text(reply, "reason")
+        return self._read_move(reply), read_text(reply, "explanation"), read_text(reply, "reason")
 
 
-class BriefModelPlayer(ModelPlayer):
+class _BriefModelPlayer(ModelPlayer):
     """Plays with the brief prompts, for very small models: one frame, few words, and the action first."""
 
     def learn(self, failure: Failure) -> Lesson | None:
@@ -333,23 +272,22 @@ class BriefModelPlayer(ModelPlayer):
         language = self._settings.language
         text = self._prompts.render(
             "mario/brief_lesson",
-            failure=wording.FAILURES[failure.kind],
+            failure=FAILURES[failure.kind],
             moves=[word for word, _ in groupby(moment.step.action.word for moment in failure.chances)],
             language=language,
         )
         schema = object_of(
             {
-                "what_went_wrong": sentence_field(f"Mario {wording.FAILURES[failure.kind]}", 14, language),
-                "advice": sentence_field("Next time Mario must", 14, language),
-                "action": action_field([action for action in Action if action not in tried]),
-                "frames": None if self._fixed_hold else brief_hold_field(),
+                "what_went_wrong": _sentence_field(f"Mario {FAILURES[failure.kind]}", 14, language),
+                "advice": _sentence_field("Next time Mario must", 14, language),
+                **self._move_fields([a for a in self._protocol.actions if a not in tried], _BRIEF_HOLDS),
             }
         )
         frame = self._picture(failure.screen)
         answer = self._caller.ask(
             f"lesson/{failure.last.number}",
             Request((Message("user", (*self._scene("last", frame), text, frame)),), schema),
-            lambda reply: (_lesson_text(reply), read_move(reply, self._fixed_hold)),
+            lambda reply: (_lesson_text(reply), self._read_move(reply)),
         )
         return answer.value and Lesson(answer.value[0], step, answer.value[1], answer.call_ids)
 
@@ -365,21 +303,43 @@ class BriefModelPlayer(ModelPlayer):
         shown = self._shown(turn)
         text = self._prompts.render(
             "mario/brief_turn",
-            hint="".join(wording.hint(m, not self._fixed_hold) for m in shown if m.kind != "advice"),
+            hint="".join(self._hint(m) for m in shown if m.kind != "advice"),
             advice=[memory.text for memory in shown if memory.kind == "advice"],
             chooses_hold=not self._fixed_hold,
         )
         advised_holds = (memory.frames for memory in turn.recalled if memory.applies_now and memory.frames)
         schema = object_of(
             {
-                "action": self._action_field(turn),
-                "frames": None if self._fixed_hold else brief_hold_field(advised_holds),
-                "explanation": sentence_field("Next to Mario there is", 14, self._settings.language),
-                "reason": sentence_field("Mario must", 14, self._settings.language),
+                **self._move_fields(self._allowed_actions(turn), (*_BRIEF_HOLDS, *advised_holds)),
+                "explanation": _sentence_field("Next to Mario there is", 14, self._settings.language),
+                "reason": _sentence_field("Mario must", 14, self._settings.language),
             }
         )
         parts = (f"{self._rules}\n", *self._examples, *self._scene("present", frame), text, frame)
         return Request((Message("user", parts),), schema)
+
+    def _hint(self, memory: Recalled) -> str:
+        if memory.action is None:
+            return memory.text
+        press = f"press {self._in_words(memory.action, memory.frames)}."
+        return f"{memory.text} So {press}" if memory.kind == "correction" else press
+
+
+def _create(setup: Setup) -> Player:
+    assert setup.caller is not None
+    player = _BriefModelPlayer if setup.settings.prompt_style == "brief" else ModelPlayer
+    examples = read_examples(setup.run, setup.run.manifest.get("examples", ()))
+    return player(setup.settings, setup.caller, setup.prompts, examples)
+
+
+MODEL = Kind(
+    create=_create,
+    canonical=canonical_spec,
+    public_name=public_spec,
+    calls_model=True,
+    sees=True,
+    writes_lessons=True,
+)
 
 
 def _lesson_text(reply: dict[str, Any]) -> str:
@@ -387,3 +347,33 @@ def _lesson_text(reply: dict[str, Any]) -> str:
     if not text:
         raise InvalidReply('"what_went_wrong" and "advice" must each be a sentence')
     return text
+
+
+def _sentence_field(opening: str, most_words: int, language: str) -> Schema:
+    """Given its first words, a small model goes on with them and doesn't copy its instructions.
+
+    A limit in words, unlike one in characters, never cuts a word in half.
+    """
+    if language.lower() in ("japanese", "日本語", "ja"):
+        return {"type": "string", "pattern": f"^マリオは[ぁ-んァ-ヶー一-龥、]{{4,{2 * most_words}}}。$"}
+    if not is_english(language):
+        return {"type": "string", "maxLength": 10 * most_words}
+    return {"type": "string", "pattern": f"^{opening}(,? [A-Za-z]{{1,14}}){{1,{most_words}}}\\.$"}
+
+
+def _read_choice(reply: dict[str, Any], field: str, count: int) -> int:
+    """A number from 1 to `count`, also as "move 2"."""
+    digits = re.search(r"\d{1,6}", str(reply.get(field))[:100])
+    if digits is None:
+        raise InvalidReply(f'"{field}" must be a number from 1 to {count}')
+    return min(max(int(digits[0]), 1), count)
+
+
+def describe_jumps(lost_levels: bool) -> str:
+    rows = json.loads(TABLE_FILE.read_text(encoding="utf-8"))["lost_levels" if lost_levels else "original"]
+    landings = [f"{abs(y)} {'higher' if y > 0 else 'lower'}" if y else "level" for y in LANDING_HEIGHTS]
+    lines = [" | ".join(["start speed", "action", "frames", "peak", *landings])]
+    for row in rows:
+        cells = [row["speed"], row["action"], row["frames"], row["peak"], *row["lengths"]]
+        lines.append(" | ".join("-" if cell is None else str(cell) for cell in cells))
+    return "\n".join(lines)

@@ -1,9 +1,7 @@
 """`own/NAME`: a user's own function, class or instance at the controller."""
 
-import operator
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,22 +10,22 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.run import derive_seed
 from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Footing, Screen, blank_like, to_png
-from mario_llm.game.players import base as wording
-from mario_llm.game.players import model as replies
-from mario_llm.game.players.base import Decision, Failure, Turn, open_describer
-from mario_llm.game.protocols import (
-    ACTION_WORDS,
-    CLASSIC_HOLD,
-    HISTORY_MOVES,
-    MAX_HOLD,
-    PROTOCOLS,
-    Move,
-    parse_action,
-    whole_number,
+from mario_llm.game.players.base import (
+    Decision,
+    Kind,
+    Player,
+    Setup,
+    Turn,
+    describe_memory,
+    other_senses,
+    read_text,
 )
-from mario_llm.game.settings import OWN_PREFIX, PlaySettings
-from mario_llm.game.steps import Step
+from mario_llm.game.protocols import CLASSIC_HOLD, MAX_HOLD, Move, action_choices, parse_action, whole_number
+from mario_llm.game.steps import read_steps
+from mario_llm.llm.specs import canonical_spec
 
+_PREFIX = "own/"
+_MAX_NAME_CHARACTERS = 60
 _ANSWER_KEYS = ("action", "frames", "reason", "explanation")
 
 
@@ -72,18 +70,15 @@ class PlayerFailed(UsageError):
         return "".join([*cause, *traceback.format_exception_only(self)]).splitlines()
 
 
-class OwnPlayer:
+class _OwnPlayer(Player):
     """A logged move is never asked for again, except to restore a player's state in mid-attempt."""
 
-    def __init__(self, player: UserPlayer, settings: PlaySettings, logged: Sequence[Step]) -> None:
-        self._given = player
-        self._current: Callable[[Observation], Any] = player
-        self._settings = settings
-        self._fixed_hold = PROTOCOLS[settings.protocol].fixed_hold
-        self._logged = logged
-        self._describe = open_describer() if settings.scene else None
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.settings)
+        self._given = self._current = player = setup.code
+        self._logged = logged = read_steps(setup.run)
         has_state = isinstance(player, type) or hasattr(player, "reset")
-        is_midway = bool(logged) and (settings.until_clear or not logged[-1].ending)
+        is_midway = bool(logged) and (setup.settings.until_clear or not logged[-1].ending)
         self._attempt_to_show_again = logged[-1].attempt if has_state and is_midway else None
 
     def decide(self, turn: Turn) -> Decision:
@@ -97,9 +92,6 @@ class OwnPlayer:
         if step.attempt == self._attempt_to_show_again:
             self._ask(turn, (step.action.word, step.frames))
         return Decision(Move(step.action, step.frames), step.explanation, step.reason)
-
-    def learn(self, failure: Failure) -> None:
-        return None
 
     def _ask(self, turn: Turn, logged: tuple[str, int] | None) -> object:
         observation = self._observe(turn, logged)
@@ -116,28 +108,18 @@ class OwnPlayer:
             raise self._failure(turn, what, one_line(str(error), 300)) from error
 
     def _observe(self, turn: Turn, logged: tuple[str, int] | None) -> Observation:
-        def picture(screen: Screen) -> Screen:
-            return blank_like(screen) if self._settings.blank else screen.copy()
-
-        precise: dict[str, Any] = {}
-        if not self._fixed_hold:
-            position = turn.game.position()
-            precise = {
-                "earlier_frame": picture(turn.game.earlier_screen()[1]),
-                "speed": position.speed,
-                "footing": position.footing,
-                "history": tuple(wording.move_and_result(m.step) for m in turn.trail[-HISTORY_MOVES:]),
-            }
-        frame = picture(turn.game.screen())
+        seen = other_senses(self._protocol, turn.game, [moment.step for moment in turn.trail])
+        seen["frame"] = turn.game.screen()
+        if self._settings.blank:
+            seen |= {name: blank_like(seen[name]) for name in ("frame", "earlier_frame") if name in seen}
         return Observation(
-            frame=frame,
             step=turn.index_in_attempt + 1,
             seed=derive_seed(self._settings.seed, "own", turn.number),
-            memories=tuple(wording.memory(memory, not self._fixed_hold) for memory in turn.recalled),
+            memories=tuple(describe_memory(memory, not self._fixed_hold) for memory in turn.recalled),
             tried=tuple((move.action.word, move.frames) for move in dict.fromkeys(turn.tried)),
             logged=logged,
-            scene=tuple(self._describe(to_png(frame, 1.0))) if self._describe else (),
-            **precise,
+            scene=tuple(self._describe(to_png(seen["frame"], 1.0))) if self._describe else (),
+            **seen,
         )
 
     def _read(self, answer: object) -> Decision:
@@ -150,16 +132,15 @@ class OwnPlayer:
                 fields = {"action": list(answer) if isinstance(answer, tuple) else answer}
         if fields.keys() - _ANSWER_KEYS:
             raise ValueError(f"The keys are {', '.join(_ANSWER_KEYS)}.")
-        if (action := parse_action(_plain(fields.get("action")))) is None:
-            raise ValueError(
-                f"Return an action, (action, frames) or a dict. The actions are 0 to 6, or: {ACTION_WORDS}."
-            )
-        hold = CLASSIC_HOLD if fields.get("frames") is None else whole_number(_plain(fields["frames"]))
+        if (action := parse_action(fields.get("action"), self._protocol.actions)) is None:
+            choices = action_choices(self._protocol.actions)
+            raise ValueError(f"Return an action, (action, frames) or a dict. The actions are {choices}.")
+        hold = CLASSIC_HOLD if fields.get("frames") is None else whole_number(fields["frames"])
         if hold is None or not 1 <= hold <= MAX_HOLD:
             raise ValueError(f"The frames must be a whole number from 1 to {MAX_HOLD}.")
         if not all(isinstance(fields.get(key), str | None) for key in ("reason", "explanation")):
             raise ValueError("The reason and the explanation must be text.")
-        texts = replies.read_text(fields, "explanation"), replies.read_text(fields, "reason")
+        texts = read_text(fields, "explanation"), read_text(fields, "reason")
         return Decision(Move(action, self._fixed_hold or hold), *texts)
 
     def _failure(self, turn: Turn, what: str, detail: str) -> PlayerFailed:
@@ -167,16 +148,14 @@ class OwnPlayer:
         return PlayerFailed(f"{said}: {detail}" if detail else f"{said}.")
 
 
-def _plain(value: Any) -> object:
-    """The integers of NumPy and torch as Python's."""
-    with suppress(TypeError):
-        return value if isinstance(value, bool) else operator.index(value)
-    return value
-
-
-# § Give a user's own player its spec, `own/NAME`, and find the player for a spec.
-
-_MAX_NAME_CHARACTERS = 60
+OWN = Kind(
+    create=_OwnPlayer,
+    canonical=lambda spec: spec if spec.startswith(_PREFIX) else canonical_spec(spec),  # which refuses it
+    label="own player",
+    role="own",
+    sees=True,
+    needs_code=True,
+)
 
 
 def name_players(models: Iterable[str | UserPlayer]) -> tuple[list[str], UserPlayers]:
@@ -201,12 +180,12 @@ def _spec_of(player: object) -> str:
     function = getattr(player, "func", player)  # of a functools.partial
     names = getattr(player, "name", None), getattr(function, "__name__", None), type(player).__name__, "?"
     name = next(name for name in names if isinstance(name, str) and one_line(name))
-    return OWN_PREFIX + one_line("lambda" if name == "<lambda>" else name, _MAX_NAME_CHARACTERS)
+    return _PREFIX + one_line("lambda" if name == "<lambda>" else name, _MAX_NAME_CHARACTERS)
 
 
 def require_players(specs: Iterable[str], players: UserPlayers, resumed: Path | None = None) -> None:
     """A run holds a player's moves and never its code, so only Python can bring the player."""
-    missing = ", ".join(dict.fromkeys(s for s in specs if s.startswith(OWN_PREFIX) and s not in players))
+    missing = ", ".join(dict.fromkeys(s for s in specs if s.startswith(_PREFIX) and s not in players))
     if missing and resumed is None:
         raise UsageError(
             f"{one_line(missing, 200)} can't be given by name. In Python, pass your player itself as `model`."
