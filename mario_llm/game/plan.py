@@ -11,18 +11,16 @@ from typing import Any
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, Notice
-from mario_llm.core.files import as_path
 from mario_llm.core.prompts import chosen_sources
 from mario_llm.core.run import RunWriter, create_run
 from mario_llm.core.text import is_english
+from mario_llm.game.players import kind_of, player_name, reflects
 from mario_llm.game.players.base import open_describer
-from mario_llm.game.players.blind import canonical_blind_spec
 from mario_llm.game.players.model import Example, describe_examples, pick_examples
-from mario_llm.game.players.moves_file import read_moves
 from mario_llm.game.protocols import PROTOCOLS, Move
-from mario_llm.game.settings import OWN_PREFIX, SCORING_VERSION, PlaySettings
+from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.stages import parse_stage
-from mario_llm.llm.specs import GENERALIST, MARIO, canonical_spec, is_plain_local, is_tiny
+from mario_llm.llm.specs import GENERALIST, MARIO, is_plain_local, is_tiny
 
 UNTIL_CLEAR_DECISIONS = 3000
 _PACKAGES = ("mario-llm", "gym-super-mario-bros", "nes-py", "gymnasium")
@@ -48,13 +46,14 @@ class Plan:
             "examples": describe_examples(self.examples),
             "moves": [[move.action, move.frames] for move in self.moves],
         }
-        label = f"{settings.stage}-{settings.player_name.removesuffix('.json')}"
+        label = f"{settings.stage}-{player_name(settings.model).removesuffix('.json')}"
         return create_run(out, label, manifest, self.prompts, tuple(example.png for example in self.examples))
 
     def _senses(self) -> list[str]:
-        senses = list(PROTOCOLS[self.settings.protocol].senses) if self.settings.sees else []
-        if self.settings.is_own:
-            senses = [sense for sense in senses if sense != "jump table"]
+        kind = kind_of(self.settings.model)
+        senses = list(PROTOCOLS[self.settings.protocol].senses) if kind.sees else []
+        if not kind.calls_model:
+            senses = [sense for sense in senses if sense != "jump table"]  # which is part of the prompt
         elif self.settings.prompt_style == "brief":
             senses = senses[:1]
         if self.settings.scene:
@@ -69,16 +68,7 @@ def package_versions() -> dict[str, str]:
 
 
 def canonical_player(spec: str) -> str:
-    if spec.startswith(OWN_PREFIX):
-        return spec
-    kind, _, rest = spec.strip().partition("/")
-    if kind.lower() == "blind":
-        return canonical_blind_spec(spec.strip())
-    if kind.lower() != "moves":
-        return canonical_spec(spec)
-    if not rest:
-        raise UsageError("`moves/` needs a file, as in moves/clear.json.")
-    return f"moves/{rest}"
+    return kind_of(spec).canonical(spec)
 
 
 def make_plan(
@@ -95,34 +85,35 @@ def make_plan(
     given = {name: value for name, value in given.items() if value is not None}
     model, may_be_another = canonical_player(given["model"]), is_plain_local(given["model"])
     given |= {"stage": str(parse_stage(given["stage"])), "model": model}
-    wished = PlaySettings.checked(**given)
+    asked = PlaySettings.checked(**given)
     obstacle = model == MARIO and _beyond_mario(
-        wished, bool(prompts) or "prompts" in copied, bool(examples) or "examples" in copied
+        asked, bool(prompts) or "prompts" in copied, bool(examples) or "examples" in copied
     )
     if obstacle and not may_be_another:
         raise UsageError(f"{MARIO} can't play with {obstacle}. Leave that out, or use {GENERALIST}.")
     if obstacle:
         given["model"] = model = GENERALIST
-    if wished.scene and not wished.sees:
-        on_event(Notice(f"{wished.player_name} never sees the screen, so --scene is ignored."))
+    kind = kind_of(model)
+    if asked.scene and not kind.sees:
+        on_event(Notice(f"{player_name(model)} never sees the screen, so --scene is ignored."))
         given["scene"] = False
     defaults = {
-        "scale": PROTOCOLS[wished.protocol].default_scale,
+        "scale": PROTOCOLS[asked.protocol].default_scale,
         "prompt_style": "brief" if is_tiny(model) else "full",
         "max_decisions": UNTIL_CLEAR_DECISIONS if given.get("until_clear") else None,
     }
     settings = PlaySettings.checked(**defaults | given)
     if settings.coach and not settings.learns:
         raise UsageError("--coach needs a memory for its corrections. Add --memory FILE.")
-    if settings.base_url is not None and not settings.uses_model:
-        raise UsageError(f"{settings.player_name} calls no server, so it takes no --base-url.")
+    if settings.base_url is not None and not kind.calls_model:
+        raise UsageError(f"{player_name(model)} calls no server, so it takes no --base-url.")
     if settings.scene:
         open_describer()  # for its check of the weights
     plan = Plan(
         settings,
         _prompts(settings, prompts, on_event),
         pick_examples(examples, settings.scale) if examples else [],
-        _moves(settings, on_event) if model.startswith("moves/") else [],
+        kind.read_moves(settings, on_event),
     )
     if obstacle:
         on_event(Notice(f"`local` is {GENERALIST} here, since {MARIO} can't play with {obstacle}."))
@@ -151,17 +142,8 @@ def _prompts(settings: PlaySettings, overrides: Path | None, on_event: Listener)
     names = [f"mario/{family}_rules", f"mario/{family}_turn", "mario/example", "models/ask_again"]
     if settings.learns:
         names.append("mario/brief_lesson" if family == "brief" else "mario/lesson")
-    if settings.reflects:
+    if reflects(settings):
         names += ["mario/advice_subject", "memory/reflect_insights"]
     if settings.scene:
         names.append("mario/scene")
-    return chosen_sources(names if settings.uses_model else [], overrides, on_event)
-
-
-def _moves(settings: PlaySettings, on_event: Listener) -> list[Move]:
-    file = read_moves(as_path(settings.model.removeprefix("moves/")))
-    if file.stage not in (None, settings.stage):
-        on_event(
-            Notice(f"The moves file names stage {file.stage[:40]!r}, and this run plays {settings.stage}.")
-        )
-    return file.moves
+    return chosen_sources(names if kind_of(settings.model).calls_model else [], overrides, on_event)

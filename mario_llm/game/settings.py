@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.core.text import any_case, counted
+from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.stages import TRAINED, VALIDATION, Stage, parse_stage
 from mario_llm.llm.settings import CallSettings
 from mario_llm.llm.specs import MARIO, public_spec
@@ -20,7 +21,7 @@ NO_MODEL_PREFIXES = ("blind/", "moves/", OWN_PREFIX)
 
 class PlaySettings(CallSettings):
     stage: str
-    protocol: Literal["precise", "classic"] = "precise"
+    protocol: Literal[*PROTOCOLS] = "precise"  # type: ignore[valid-type]
     prompt_style: Literal["full", "brief"] = "full"
     scale: float = Field(default=2, ge=0.05, le=8)
     max_decisions: int | None = Field(default=None, ge=1)
@@ -68,10 +69,6 @@ class PlaySettings(CallSettings):
     def reflects(self) -> bool:
         """Whether lessons are turned into general advice."""
         return self.learns and self.uses_model and self.model != MARIO
-
-    @property
-    def makes_short_moves(self) -> bool:
-        return self.model == MARIO
 
     @property
     def player_name(self) -> str:

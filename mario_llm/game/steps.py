@@ -1,4 +1,4 @@
-"""What a play run records of each decision, and how to read it back."""
+"""What a play run records of each decision, and how to read it back and play it again with no player."""
 
 import itertools
 from collections import Counter
@@ -10,36 +10,14 @@ from pydantic import BaseModel, ConfigDict
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game, Position, Snapshot
+from mario_llm.game.learning.notes import Note
 from mario_llm.game.protocols import Action
 from mario_llm.game.settings import require_play
 
 type Ending = Literal["cleared", "died", "timed_out", "stuck", "invalid_replies"]
 
 
-class Recalled(BaseModel):
-    """A memory that was recalled for a step, with the scores that brought it there."""
-
-    model_config = ConfigDict(frozen=True)
-
-    id: int
-    kind: str
-    """`correction`, `lesson` or `advice`."""
-    text: str
-    action: Action | None = None
-    frames: int | None = None
-    ahead: int | None = None
-    """Pixels to its place, 0 when Mario is there, and None if it was matched by meaning."""
-    danger_x: int | None = None
-    """Where the failure was that a lesson is meant to avoid."""
-    failed: bool = False
-    """A lesson that was followed in vain is shown as what not to try again."""
-    shown: bool = True
-    """False if the prompt had no room for it, as a brief one holds only one memory."""
-    scores: dict[str, float] = {}
-
-    @property
-    def applies_now(self) -> bool:
-        return not self.ahead and not self.failed
+Recalled = Note
 
 
 class Step(BaseModel):
@@ -64,7 +42,7 @@ class Step(BaseModel):
     invalid: str = ""
     """What was wrong with the replies, if NOOP was pressed for want of a valid one."""
     calls: tuple[str, ...] = ()
-    recalled: tuple[Recalled, ...] = ()
+    recalled: tuple[Note, ...] = ()
     before: Position
     after: Position
     best_distance: int
@@ -123,9 +101,6 @@ def best_path(steps: Sequence[Step]) -> list[Step]:
     parents = {step.parent for step in steps}
     last_steps = [step for step in steps if step.number not in parents]
     return path_to(steps, max(last_steps, key=lambda step: step.rank).number) if steps else []
-
-
-# § Play recorded buttons again. The emulator is deterministic, so this needs no model.
 
 
 def walk(game: Game, steps: Sequence[Step]) -> Iterator[Step]:

@@ -12,6 +12,7 @@ from mario_llm.comparison.settings import ArmWish, Wishes
 from mario_llm.core.events import ignore
 from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
+from mario_llm.game.players import labels_for
 from mario_llm.game.settings import PlaySettings
 from mario_llm.memory.embedding import SentenceEmbedder
 from tests.support.mario import play_moves
@@ -54,8 +55,8 @@ def test_where_it_cannot_serve_local_is_another_and_its_name_is_refused(name, tm
     ],
 )
 def test_only_the_trained_model_is_labelled_by_its_stages(stages, labels):
-    assert PlaySettings(stage="1-1", model="local/mario").labels(False, stages) == labels
-    assert PlaySettings(stage="1-1", model="vllm/m").labels(False, stages) == ("zero-shot",)
+    assert labels_for(PlaySettings(stage="1-1", model="local/mario"), False, stages) == labels
+    assert labels_for(PlaySettings(stage="1-1", model="vllm/m"), False, stages) == ("zero-shot",)
 
 
 def test_it_learns_with_no_reflection_and_no_embedder(tmp_path, monkeypatch):

@@ -12,9 +12,10 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run
 from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Position, Screen
+from mario_llm.game.learning.notes import Note
 from mario_llm.game.protocols import HISTORY_MOVES, PROTOCOLS, Action, Move, Protocol
 from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import Recalled, Step
+from mario_llm.game.steps import Step
 from mario_llm.llm.caller import Caller
 
 FAILURES = {"died": "died", "stuck": "got stuck", "timed_out": "ran out of time"}
@@ -39,7 +40,7 @@ class Turn:
     game: Game
     trail: Sequence[Moment]
     """The last few steps on the way here."""
-    recalled: Sequence[Recalled]
+    recalled: Sequence[Note]
     tried: Sequence[Move]
     """Moves that led to a failure from this very state, once for each time."""
 
@@ -187,7 +188,7 @@ def describe_result(step: Step) -> str:
     return f"{describe_move(step.action, step.frames)}: {result}, ended {_FOOTINGS[step.after.footing]}"
 
 
-def describe_memory(recalled: Recalled, with_hold: bool) -> str:
+def describe_memory(recalled: Note, with_hold: bool) -> str:
     source = "A lesson that was followed and failed" if recalled.failed else _SOURCES[recalled.kind]
     if recalled.ahead is not None:
         source += f", for {recalled.ahead} px further on" if recalled.ahead else ", for here"

@@ -13,6 +13,7 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, derive_random, image_name
 from mario_llm.core.text import is_english
 from mario_llm.game.emulator import Game, Screen, blank_like, frame_rate, to_png
+from mario_llm.game.learning.notes import Note
 from mario_llm.game.players.base import (
     FAILURES,
     Decision,
@@ -41,7 +42,7 @@ from mario_llm.game.protocols import (
     whole_number,
 )
 from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import Recalled, Step, best_path, press_again, read_steps, walk
+from mario_llm.game.steps import Step, best_path, press_again, read_steps, walk
 from mario_llm.llm.caller import Caller, InvalidReply
 from mario_llm.llm.specs import canonical_spec, public_spec
 from mario_llm.llm.types import Image, Message, Request, Schema, object_of, one_of
@@ -235,7 +236,7 @@ class ModelPlayer(Player):
         parts = (*self._examples, *self._scene("present", frame), text, *frames)
         return Request((Message("system", (self._rules,)), Message("user", parts)), schema)
 
-    def _shown(self, turn: Turn) -> Sequence[Recalled]:
+    def _shown(self, turn: Turn) -> Sequence[Note]:
         return turn.recalled
 
     def _move_fields(self, actions: Sequence[Action], holds: Sequence[int] = ()) -> dict[str, Schema | None]:
@@ -294,7 +295,7 @@ class _BriefModelPlayer(ModelPlayer):
     def _render_rules(self) -> str:
         return self._prompts.render("mario/brief_rules", language=self._settings.language)
 
-    def _shown(self, turn: Turn) -> Sequence[Recalled]:
+    def _shown(self, turn: Turn) -> Sequence[Note]:
         """The one thing to do now. A small model follows "press X", and ignores "later" and "do not"."""
         current = [memory for memory in turn.recalled if memory.applies_now]
         return sorted(current, key=lambda memory: memory.kind == "advice")[:1]
@@ -318,7 +319,7 @@ class _BriefModelPlayer(ModelPlayer):
         parts = (f"{self._rules}\n", *self._examples, *self._scene("present", frame), text, frame)
         return Request((Message("user", parts),), schema)
 
-    def _hint(self, memory: Recalled) -> str:
+    def _hint(self, memory: Note) -> str:
         if memory.action is None:
             return memory.text
         press = f"press {self._in_words(memory.action, memory.frames)}."
