@@ -2,7 +2,6 @@
 
 from mario_llm.api.compare import CompareResult as CompareResult
 from mario_llm.api.compare import compare as compare
-from mario_llm.api.interruption import Interrupted as Interrupted
 from mario_llm.api.memory import Note as Note
 from mario_llm.api.memory import correct as correct
 from mario_llm.api.memory import memory_export as memory_export
@@ -23,6 +22,7 @@ from mario_llm.api.town import town_set as town_set
 from mario_llm.api.town import town_whisper as town_whisper
 from mario_llm.comparison.estimate import Estimate as Estimate
 from mario_llm.comparison.scheduler import Tally as Tally
+from mario_llm.core.errors import Interrupted as Interrupted
 from mario_llm.core.errors import MarioError as MarioError
 from mario_llm.core.errors import UsageError as UsageError
 from mario_llm.core.events import Event as Event

@@ -4,19 +4,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from mario_llm.api import play
-from mario_llm.api.interruption import Interrupted
-from mario_llm.comparison.estimate import Estimate, call_price_usd, estimate, is_paid, missing_keys
-from mario_llm.comparison.grid import CONTENDERS, Comparison, Grid, Inputs, Slot, finished_result
+from mario_llm.comparison.estimate import Estimate, estimate, missing_keys
+from mario_llm.comparison.grid import Comparison, Grid, unplayed
 from mario_llm.comparison.plan import draft_comparison, draft_extension
-from mario_llm.comparison.scheduler import Schedule
+from mario_llm.comparison.scheduler import Executor, NothingAnswered, Outcome, Scheduler
 from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, ArmWish, Wishes, read_wishes
-from mario_llm.comparison.summary import Summary, summarise
-from mario_llm.comparison.supervisor import Supervisor
-from mario_llm.comparison.worker import Machine, Venue
-from mario_llm.core.errors import UsageError, require_extra
+from mario_llm.comparison.summary import Summary
+from mario_llm.comparison.worker import Worker
+from mario_llm.core.errors import Interrupted, UsageError, require_extra
 from mario_llm.core.events import Displayable, Event, Listener, Notice, ignore
 from mario_llm.core.files import PathLike, as_path
 from mario_llm.core.run import Run, RunWriter, check_out
@@ -29,8 +27,6 @@ from mario_llm.report import cells, tables
 NOUN = VARIABLE = "comparison"
 RESUME_FLAGS = {*Grid.model_fields, *SHARED_KEYS, "limit", "model", "scheduler"}
 HAS_ARMS = True
-
-type Outcome = Literal["finished", "budget", "error", "refused", "interrupted"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +56,6 @@ class CompareResult(Summary, Displayable):
         return tables.to_markdown(self)
 
     _repr_markdown_ = __str__
-
-
-class _NothingAnswered(UsageError):
-    """Every model refused its first call, so the comparison holds nothing worth keeping."""
 
 
 def compare(
@@ -125,14 +117,14 @@ def compare(
         return replace(
             foreseen, warnings=(*foreseen.warnings, *(() if scheduler else missing_keys(draft.comparison)))
         )
-    with _venue(scheduler, players) as venue:
-        venue.check([arm.settings for arm in draft.comparison.arms], on_event)
+    with _executor(scheduler, players) as executor:
+        executor.check([arm.settings for arm in draft.comparison.arms], on_event)
         for warning in foreseen.warnings:
             on_event(Notice(warning))
         with draft.create_run(out_path) as run:
             try:
-                return _play_rest(run, venue, on_event, is_new=True)
-            except _NothingAnswered:
+                return _play_rest(run, executor, on_event, is_new=True)
+            except NothingAnswered:
                 raise
             except UsageError as error:
                 late = error  # raised inside the block, it would remove what has been paid for
@@ -147,21 +139,26 @@ def resume(run: RunWriter, flags: dict[str, Any], audience: Audience, wants_vide
     returning = players.keys() & {arm.settings.model for arm in before.arms}
     added = [spec for spec in specs if spec not in returning]
     draft = draft_extension(run, change.grid, change.shared, added, addresses, on_event)
-    arms = {slot.arm.folder: slot.arm.settings for slot in _unplayed(run, draft.comparison)}
+    arms = {slot.arm.folder: slot.arm.settings for slot in unplayed(run, draft.comparison)}
     require_players((settings.model for settings in arms.values()), players, run.path)
-    with _venue(scheduler if arms else None, players) as venue:
-        venue.check(list(arms.values()), on_event)
+    with _executor(scheduler if arms else None, players) as executor:
+        executor.check(list(arms.values()), on_event)
         changes = change.grid | ({"models": added} if added else {})
         for old, new in zip(before.arms, draft.comparison.arms, strict=False):
             changes |= {name: value for name, value in new.settings if value != getattr(old.settings, name)}
         if changes:
             run.journal("changes").append_next("change", changes)
         draft.save(run)
-        return _play_rest(run, venue, on_event, wants_video=wants_video)
+        return _play_rest(run, executor, on_event, wants_video=wants_video)
 
 
-def models(run: Run) -> list[str]:
-    return [arm.settings.model for arm in Comparison.of(run).arms]
+def models(run: Run) -> dict[str, str]:
+    return {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
+
+
+def unlogged_calls(run: Run) -> int:
+    """A comparison counts those itself."""
+    return 0
 
 
 write_video = play.write_video
@@ -174,68 +171,24 @@ def write_page(run: Run, on_event: Listener) -> Path:
     return write_comparison_page(run, on_event)
 
 
-def _unplayed(run: Run, comparison: Comparison) -> list[Slot]:
-    return [slot for slot in comparison.slots() if finished_result(run.path, slot) is None]
-
-
 def _play_rest(
-    run: RunWriter, venue: Venue, on_event: Listener, is_new: bool = False, wants_video: bool = True
+    run: RunWriter, executor: Executor, on_event: Listener, is_new: bool = False, wants_video: bool = True
 ) -> CompareResult:
     """Play what the directory still lacks, and write the reports."""
-    comparison = Comparison.of(run)
-    slots, grid = _unplayed(run, comparison), comparison.settings
-    arms = {slot.arm.folder: slot.arm for slot in slots}
-    inputs = {folder: Inputs.load(run, folder) for folder in arms}
-    prices = {folder: call_price_usd(arm, inputs[folder]) for folder, arm in arms.items() if is_paid(arm)}
-    supervisor = Supervisor(run, grid.max_cost, prices)
-    if not is_new:
-        supervisor.proven |= {slot.arm.folder for slot in comparison.slots() if _has_a_reply(run, slot)}
-    schedule = Schedule(run, grid, slots, inputs, venue, supervisor)
-    if slots:
-        run.clear_result()
-        on_event(
-            Notice(f"Playing {counted(len(slots), 'episode')} of {counted(len(arms), 'arm')}, in {run.path}")
-        )
-    models = [arm for arm in arms.values() if arm.role in CONTENDERS]
-
-    def is_hopeless() -> bool:
-        halted = all(supervisor.status(arm).kind == "error" for arm in models)
-        return is_new and halted and bool(supervisor.refusals) and not supervisor.proven
-
-    schedule.play(on_event, is_hopeless)
-    if is_hopeless():
-        raise _NothingAnswered(next(iter(supervisor.refusals.values())))
-    result = _result(summarise(run), supervisor)
+    summary, outcome, message = Scheduler(run, executor, on_event, is_new).play()
+    result = CompareResult(**vars(summary), outcome=outcome, message=message)
     try:
         result = replace(result, files=_write_reports(result, with_plots=result.outcome != "interrupted"))
         run.write_result(
             {key: value for key, value in result.to_json().items() if key not in ("run", "files")}
         )
-        if grid.video and wants_video and result.outcome != "interrupted":
+        if Comparison.of(run).settings.video and wants_video and result.outcome != "interrupted":
             _write_videos(result, on_event)
     except KeyboardInterrupt:
         result = replace(result, outcome="interrupted")
     if result.outcome == "interrupted":
         raise Interrupted(result)
     return result
-
-
-def _has_a_reply(run: Run, slot: Slot) -> bool:
-    calls = run.path / slot.directory / "calls.jsonl"
-    return calls.exists() and calls.stat().st_size > 0
-
-
-def _result(summary: Summary, supervisor: Supervisor) -> CompareResult:
-    outcome: Outcome = "finished"
-    reasons = [order.message for order in supervisor.halts]
-    if supervisor.interrupted:
-        outcome = "interrupted"
-    elif supervisor.refusals:
-        outcome = "refused"
-    elif summary.missing:
-        outcome = "budget" if any(order.kind == "budget" for order in supervisor.halts) else "error"
-        reasons = reasons or [next(episode.missing for episode in summary.episodes if episode.missing)]
-    return CompareResult(**vars(summary), outcome=outcome, message="\n".join(dict.fromkeys(reasons)))
 
 
 def _write_reports(summary: Summary, with_plots: bool) -> tuple[Path, ...]:
@@ -256,9 +209,9 @@ def _write_videos(summary: Summary, on_event: Listener) -> None:
             current_video(Run(folder), on_event)
 
 
-def _venue(scheduler: str | None, players: UserPlayers) -> closing[Venue]:
+def _executor(scheduler: str | None, players: UserPlayers) -> closing[Executor]:
     if scheduler is None:
-        return closing(Machine(players))
+        return closing(Worker(players))
     require_extra("cluster", "--scheduler")
     from mario_llm.comparison.cluster import Cluster
 

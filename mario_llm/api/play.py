@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mario_llm.api.interruption import Interrupted
-from mario_llm.core.errors import UsageError
+from mario_llm.core.errors import Interrupted, UsageError
 from mario_llm.core.events import Listener, ignore
 from mario_llm.core.files import PathLike, as_path, optional_path
 from mario_llm.core.run import Run, RunWriter, check_out
@@ -20,6 +19,7 @@ from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step, read_steps
+from mario_llm.llm.budget import CALLS
 from mario_llm.llm.settings import refuse_unconfirmed_address
 from mario_llm.llm.specs import open_model
 from mario_llm.llm.types import InProcess, Model
@@ -106,8 +106,12 @@ def resume(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_vi
     return _play(run, opened, audience, wants_video, players.get(settings.model))
 
 
-def models(run: Run) -> list[str]:
-    return [PlaySettings.of(run).model]
+def models(run: Run) -> dict[str, str]:
+    return {CALLS: PlaySettings.of(run).model}
+
+
+def unlogged_calls(run: Run) -> int:
+    return 1
 
 
 def write_video(

@@ -39,7 +39,11 @@ class Kind(Protocol):
         self, run: RunWriter, flags: dict[str, Any], audience: Audience, wants_video: bool, /
     ) -> _Result: ...
 
-    def models(self, run: Run) -> list[str]: ...
+    def models(self, run: Run) -> dict[str, str]:
+        """By the payer that the run's charges name."""
+
+    def unlogged_calls(self, run: Run) -> int:
+        """How many calls Ctrl-C may leave billed and not counted."""
 
     def write_page(self, run: Run, on_event: Listener) -> Path: ...
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mario_llm.api.interruption import Interrupted
-from mario_llm.core.errors import UsageError
+from mario_llm.core.errors import Interrupted, UsageError
 from mario_llm.core.events import Listener, Notice, ignore
 from mario_llm.core.files import PathLike, as_path, optional_path
 from mario_llm.core.run import Run, RunWriter, check_out, open_run, reopen_run
 from mario_llm.core.text import is_english
+from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS
 from mario_llm.llm.caller import logged_usage
 from mario_llm.llm.settings import refuse_unconfirmed_address
 from mario_llm.llm.specs import open_model
@@ -169,8 +169,12 @@ def town_report(
     return replace(report, files=write_sheets(report, history))
 
 
-def models(run: Run) -> list[str]:
-    return [TownSettings.of(run).model]
+def models(run: Run) -> dict[str, str]:
+    return dict.fromkeys((CALLS, INTERVIEW_CALLS), TownSettings.of(run).model)
+
+
+def unlogged_calls(run: Run) -> int:
+    return TownSettings.of(run).jobs
 
 
 def write_video(

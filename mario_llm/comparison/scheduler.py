@@ -29,7 +29,6 @@ from mario_llm.comparison.grid import (
     unplayed,
 )
 from mario_llm.comparison.summary import FAILURES_JOURNAL, Summary, summarise
-from mario_llm.comparison.supervisor import Schedule as Schedule
 from mario_llm.core.errors import MarioError, UsageError
 from mario_llm.core.events import Event, Listener, Notice
 from mario_llm.core.run import RunWriter

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from mario_llm.comparison.grid import is_remote
-from mario_llm.comparison.scheduler import ArmBudget, Executor
+from mario_llm.comparison.scheduler import ArmBudget
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Event, Listener, Notice, Working, ignore
 from mario_llm.core.run import reopen_run
@@ -175,7 +175,3 @@ class _InterruptibleModel:
             reply.set_result(self._model.complete(request))
         except BaseException as error:  # noqa: BLE001 (raised again in the episode's thread)
             reply.set_exception(error)
-
-
-Machine = Worker
-Venue = Executor
