@@ -11,24 +11,18 @@ compression.
 
 import base64
 import difflib
-import hashlib
-import io
 import json
 import lzma
 import re
 import sys
 import tempfile
-import zlib
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import onnxruntime
 import pytest
-from PIL import Image
 
 from tests.support.command import run_here
-from tests.support.loopback import Loopback, reply
+from tests.support.deterministic import pixels, player, use_hashed_embedder
+from tests.support.loopback import Loopback
 from tests.support.providers import use_fake_keys
 from tests.support.townsfolk import Townsfolk
 
@@ -38,46 +32,7 @@ PRICES = "".join(
     for provider, model in [("openai", "gpt-6-luna"), ("anthropic", "claude-haiku-5-5")]
 )
 LUNA, HAIKU = "openai/gpt-6-luna", "anthropic/claude-haiku-5-5"
-PIT = "A pit is just ahead of Mario."
 VARYING = "created|seconds|model_seconds|seconds_per_call|score|relevance|cosine|words|meaning"
-
-
-def pixels(png):
-    with Image.open(io.BytesIO(png)) as image:
-        digest = hashlib.sha256(image.convert("RGB").tobytes()).hexdigest()[:16]
-        return f"<{image.format} {image.mode} {image.width}x{image.height} {digest}>"
-
-
-def hashed_tokens(session, outputs, inputs):
-    """In place of the embedder's network, whose 8-bit sums differ enough between CPUs to reorder memories."""
-    rows = [hashlib.shake_128(row.tobytes()).digest(len(row)) for row in inputs["tokens"][0][1:]]
-    return [np.array([[np.frombuffer(row, np.int8) for row in rows]], np.float32)]
-
-
-def player(call):
-    """Runs right, jumps where a note says so, and now and then replies with nonsense."""
-    call = replace(call, number=0)  # so that a reply doesn't depend on the order of the calls
-    fields = call.schema["properties"]
-    if "insight_1" in fields:
-        insight = {"insight_1": "Jump before whatever blocks the way.", "evidence_1": ["1"]}
-        return reply(call, {name: insight.get(name, [] if "evidence" in name else "") for name in fields})
-    luck = zlib.crc32(f"{call.body['model']} {pixels(call.images[-1])}".encode())
-    if "what_went_wrong" in fields:
-        lesson = {"what_went_wrong": f"Failure {luck}.", "advice": "Leap.", "action": "run jump right"}
-        lesson |= {"move_to_change": fields.get("move_to_change", {"enum": [""]})["enum"][-1], "frames": 32}
-        return reply(call, {name: lesson[name] for name in fields})
-    if luck % 4 == 0 and "Let me think." not in call.text:
-        return reply(call, "Let me think.")
-    told = any(", for here:" in line and "(Press" in line for line in call.text.splitlines())
-    wanted = "run jump right" if told else "run right"
-    offered = fields["action"]["enum"]
-    move = {
-        "explanation": PIT if luck % 3 == 0 else "空は青い。",
-        "reason": "Onward.",
-        "action": wanted if wanted in offered else offered[luck % len(offered)],
-        "frames": 2 + luck % 30 if told else 20 + luck % 9,
-    }
-    return reply(call, {name: move[name] for name in fields})
 
 
 def play_with_memory(run, model, decisions):
@@ -207,7 +162,7 @@ def masked(text):
 def record(name, folder):
     with pytest.MonkeyPatch.context() as patch, Loopback(player) as server:
         use_fake_keys(patch)
-        patch.setattr(onnxruntime.InferenceSession, "run", hashed_tokens)
+        use_hashed_embedder(patch)
         patch.chdir(folder)
         Path("prices.toml").write_text(PRICES, encoding="utf-8")
         patch.setenv("MARIO_LLM_PROVIDERS", str(folder / "prices.toml"))
