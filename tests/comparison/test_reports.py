@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -14,13 +15,15 @@ from mario_llm.comparison.cluster import Mirror, apply
 from mario_llm.comparison.statistics import Mean
 from mario_llm.comparison.summary import summarise
 from mario_llm.core.run import Run
+from mario_llm.report import plots
 from mario_llm.report.plots import write_plots
 from mario_llm.report.tables import write_tables
-from tests.support.loopback import Loopback
-from tests.support.mario import by_picture
+from tests.support.loopback import Loopback, reply
+from tests.support.mario import by_picture, move
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "compare-format-1"
 NAME = "=試験 $\\bad{$ | <b>*x*"
+BLUE, ORANGE, FADED_RED = (31, 119, 180), (255, 127, 14), (205, 97, 85)
 
 
 @pytest.fixture
@@ -87,7 +90,40 @@ def test_four_plots_are_drawn_and_matplotlib_is_left_as_it_was(oddly_named, tmp_
     for path in paths:
         with Image.open(path) as picture:
             assert picture.width >= 1000
+    assert centre_of(tmp_path / "learning.png", BLUE, left=0.7)[1] < 0.8
     assert json.dumps(dict.copy(matplotlib.rcParams), default=repr) == settings
+
+
+def centre_of(path, colour, left=1.0):
+    """Of the pixels in that colour, as shares of the picture's width and height. `left` cuts off a legend."""
+    with Image.open(path) as picture:
+        pixels = np.asarray(picture.convert("RGB"), dtype=int)
+    rows, columns = np.nonzero(np.abs(pixels[:, : int(left * pixels.shape[1])] - colour).max(axis=2) < 8)
+    assert len(rows) > 10, f"{path.name} lacks the colour {colour}."
+    return np.median(columns) / pixels.shape[1], np.median(rows) / pixels.shape[0]
+
+
+def test_a_comparison_draws_each_arm_where_its_figures_put_it(monkeypatch, tmp_path):
+    def script(call):
+        is_fast = call.body["model"] == "fast"
+        return reply(call, move(frames=40 if is_fast else 4), input_tokens=1000 if is_fast else 9000)
+
+    monkeypatch.setattr(plots, "write_plots", write_plots)  # the other tests of comparisons skip them
+    prices = "".join(f"[openai.prices.{name}]\ninput = 1.0\noutput = 1.0\n" for name in ("slow", "fast"))
+    (tmp_path / "prices.toml").write_text(prices, encoding="utf-8")
+    monkeypatch.setenv("MARIO_LLM_PROVIDERS", str(tmp_path / "prices.toml"))
+    with Loopback(script) as server:
+        url, models = server.base_url("openai"), ["openai/slow", "openai/fast"]
+        result = mario_llm.compare(model=models, base_url=url, episodes=1, max_decisions=4, out="c")
+    assert [episode.outcome for episode in result.episodes[:2]] == ["decision_limit", "died"]
+    slow, fast = (centre_of(result.run / "progress.png", colour) for colour in (BLUE, ORANGE))
+    assert slow[0] + 0.3 < fast[0]
+    assert slow[1] < fast[1]
+    slow, fast = (centre_of(result.run / "cost.png", colour, left=0.84) for colour in (BLUE, ORANGE))
+    assert fast[0] + 0.3 < slow[0]
+    assert fast[1] + 0.3 < slow[1]
+    assert centre_of(result.run / "deaths.png", FADED_RED) == pytest.approx((0.2, 0.35), abs=0.05)
+    assert not (result.run / "learning.png").exists()
 
 
 def test_a_mirror_sends_each_line_once_and_mends_a_torn_one(tmp_path):
