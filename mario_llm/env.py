@@ -25,6 +25,9 @@ from mario_llm.game.stages import parse_stage
 
 __all__ = ["MarioEnv"]
 
+# What `v0` promises. A later scoring version gets a new id.
+_SCORING = 2
+
 
 class MarioEnv(gymnasium.Env[Screen, Any]):
     """An episode is one attempt at a stage and a step is one decision, pressed and scored as in `play`.
@@ -56,7 +59,9 @@ class MarioEnv(gymnasium.Env[Screen, Any]):
         if render_mode not in (None, "rgb_array"):
             raise UsageError(f"`render_mode` can't be {_shown(render_mode)}. Give 'rgb_array' or None.")
         self._game = Game(parse_stage(str(stage)), "earlier frame" in rules.senses)
-        self._controller = Controller(self._game, rules, exact=exact, sticky=sticky, attempt=0)
+        self._controller = Controller(
+            self._game, rules, exact=exact, sticky=sticky, attempt=0, scoring=_SCORING
+        )
         self._fixed_hold = None if exact else rules.fixed_hold
         self._trail: tuple[Moment, ...] = ()
         self._is_running = self._is_closed = False

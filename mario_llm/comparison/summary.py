@@ -28,9 +28,13 @@ from mario_llm.game.settings import SCORING_VERSION
 from mario_llm.game.stages import TRAINED, VALIDATION, parse_stage
 from mario_llm.llm.specs import MARIO
 
-# § An arm's figures, on one stage or over all.
-
 type Measure = Literal["progress", "x"]
+type Question = Literal["models", "blind", "control"]
+"""Which model is better, does one beat the blind, and does it beat its own control."""
+
+FAILURES_JOURNAL = "failures"
+_NOT_DISTINGUISHABLE = "not distinguishable"
+_TOO_FEW = "too few episodes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,17 +72,17 @@ class Figures:
         return self.progress if measure == "progress" else self.x
 
 
-def measured_stages(stages: Sequence[str]) -> list[str]:
+def _measured(stages: Sequence[str]) -> list[str]:
     return [stage for stage in stages if parse_stage(stage).length is not None]
 
 
 def measure_of(stages: Sequence[str]) -> tuple[Measure, list[str]]:
     """What arms are judged by, and on which stages. Pixels are never mixed with percentages."""
-    measured = measured_stages(stages)
+    measured = _measured(stages)
     return ("progress", measured) if measured else ("x", list(stages))
 
 
-def scores_of(episodes: Sequence[EpisodeSummary], stages: Sequence[str], measure: Measure) -> Scores:
+def _scores_of(episodes: Sequence[EpisodeSummary], stages: Sequence[str], measure: Measure) -> Scores:
     by_stage: dict[str, list[float]] = {stage: [] for stage in stages}
     for episode in episodes:
         score = episode.progress if measure == "progress" else episode.x
@@ -87,7 +91,7 @@ def scores_of(episodes: Sequence[EpisodeSummary], stages: Sequence[str], measure
     return list(by_stage.values())
 
 
-def figures_of(episodes: Sequence[EpisodeSummary], stage: str | None) -> Figures:
+def _figures_of(episodes: Sequence[EpisodeSummary], stage: str | None) -> Figures:
     episodes = [episode for episode in episodes if stage in (None, episode.stage)]
     stages = list(dict.fromkeys(episode.stage for episode in episodes))
     scored = [episode for episode in episodes if episode.scored]
@@ -98,8 +102,8 @@ def figures_of(episodes: Sequence[EpisodeSummary], stage: str | None) -> Figures
         episodes=len(scored),
         missing=len(episodes) - len(scored),
         copies=len(scored) - len({(episode.stage, episode.buttons_hash) for episode in scored}),
-        progress=_mean(scores_of(scored, measured_stages(stages), "progress"), "progress"),
-        x=_mean(scores_of(scored, stages, "x"), "x"),
+        progress=_mean(_scores_of(scored, _measured(stages), "progress"), "progress"),
+        x=_mean(_scores_of(scored, stages, "x"), "x"),
         attempts=sum(len(episode.attempts) for episode in scored),
         clears=sum(clears),
         clear_interval=share_interval(sum(map(bool, clears)), len(scored)) if scored else None,
@@ -115,7 +119,7 @@ def figures_of(episodes: Sequence[EpisodeSummary], stage: str | None) -> Figures
     )
 
 
-def learning_curve(episodes: Sequence[EpisodeSummary], stages: Sequence[str]) -> tuple[Mean, ...]:
+def _learning_curve(episodes: Sequence[EpisodeSummary], stages: Sequence[str]) -> tuple[Mean, ...]:
     """The score of each attempt of a chain, as far as every chain got: those cut short are no fair sample."""
     measure, judged = measure_of(stages)
     chains = [[e.attempts for e in episodes if e.scored and e.stage == stage] for stage in judged]
@@ -134,19 +138,9 @@ def _mean(scores: Scores, measure: Measure) -> Mean | None:
     return mean_of(scores, 0.0, 100.0) if measure == "progress" else mean_of(scores, 0.0)
 
 
-def _cost(episodes: Sequence[EpisodeSummary]) -> float | None:
-    known = [episode.cost_usd for episode in episodes if episode.cost_usd is not None]
-    return round(sum(known, 0.0), 8) if len(known) == len(episodes) else None
-
-
-# § Which arms are tested against which, and what may be said of each.
-# Three questions are asked: which model is better, does a model beat the blind, and does it beat its own
-# control. Holm's correction runs over the tests of each question.
-
-type Question = Literal["models", "blind", "control"]
-
-NOT_DISTINGUISHABLE = "not distinguishable"
-TOO_FEW = "too few episodes"
+def _cost(parts: Sequence["EpisodeSummary | ArmSummary"]) -> float | None:
+    known = [part.cost_usd for part in parts if part.cost_usd is not None]
+    return round(sum(known, 0.0), 8) if len(known) == len(parts) else None
 
 
 @dataclass(frozen=True)
@@ -169,7 +163,7 @@ class Difference:
     @property
     def verdict(self) -> str:
         if self.better is None:
-            return TOO_FEW if self.p is None else NOT_DISTINGUISHABLE
+            return _TOO_FEW if self.p is None else _NOT_DISTINGUISHABLE
         return "better" if self.better == self.first else "worse"
 
 
@@ -180,18 +174,21 @@ class Standing:
     verdict: str
 
 
-def rival_pairs(arms: Sequence[Arm]) -> list[tuple[Arm, Arm]]:
+def _rival_pairs(arms: Sequence[Arm]) -> list[tuple[Arm, Arm]]:
     chosen = [arm for arm in arms if arm.chosen]
     return [(one, other) for one, other in itertools.combinations(chosen, 2) if one.league == other.league]
 
 
 def find_differences(arms: Sequence[Arm], scores: Mapping[str, Scores]) -> list[Difference]:
-    """`scores` are by the arm's name. An arm with a stage still unplayed is left out."""
+    """`scores` are by the arm's name. An arm with a stage still unplayed is left out.
+
+    Holm's correction runs over the tests of each question.
+    """
     played = {arm.name for arm in arms if all(scores[arm.name])}
     best_first = sorted(
         (arm for arm in arms if arm.name in played), key=lambda arm: -_level(scores[arm.name])
     )
-    rivals = [_test("models", one.name, other.name, scores) for one, other in rival_pairs(best_first)]
+    rivals = [_test("models", one.name, other.name, scores) for one, other in _rival_pairs(best_first)]
     blind = [
         _against_blind(arm.name, names, scores)
         for arm in arms
@@ -250,10 +247,10 @@ def standing_of(arm: Arm, arms: Sequence[Arm], scores: Scores, differences: Sequ
     rank = 1 + sum(test.better not in (None, arm.name) for test in rivals) if rivals else None
     said = [] if arm.role in CONTENDERS else ["blind baseline" if arm.role == "baseline" else "control"]
     if arm.chosen and not _is_enough(scores):
-        said.append(f"{TOO_FEW} to rank")
+        said.append(f"{_TOO_FEW} to rank")
     if alike := [t.second if t.first == arm.name else t.first for t in rivals if t.better is None]:
         others = " or ".join(alike) if len(alike) <= 2 else f"{len(alike)} other arms"
-        said.append(f"{NOT_DISTINGUISHABLE} from {others}")
+        said.append(f"{_NOT_DISTINGUISHABLE} from {others}")
     beats_blind = None
     for test in (test for test in own if test.first == arm.name):
         if test.question == "blind" and (test.p is not None or test.by.value <= 0):
@@ -264,11 +261,6 @@ def standing_of(arm: Arm, arms: Sequence[Arm], scores: Scores, differences: Sequ
             is_blank = any(other.name == test.second and other.settings.blank for other in arms)
             said.append(f"{relation} its {'blank-picture' if is_blank else 'no-memory'} control")
     return Standing(rank, beats_blind, "; ".join(said))
-
-
-# § All that a comparison has shown, derived from its directory. Tables, plots and pages start here.
-
-FAILURES_JOURNAL = "failures"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -337,8 +329,7 @@ class Summary:
 
     @property
     def cost_usd(self) -> float | None:
-        known = [arm.cost_usd for arm in self.arms if arm.cost_usd is not None]
-        return round(sum(known), 8) if len(known) == len(self.arms) else None
+        return _cost(self.arms)
 
 
 def summarise(run: Run) -> Summary:
@@ -354,7 +345,7 @@ def summarise(run: Run) -> Summary:
     for slot in sorted(comparison.slots(), key=lambda slot: grid.stages.index(slot.stage)):
         played[slot.arm.name].append(read_episode(run.path, slot, failures.get(slot.directory, "")))
     measure, judged = measure_of(grid.stages)
-    scores = {name: scores_of(episodes, judged, measure) for name, episodes in played.items()}
+    scores = {name: _scores_of(episodes, judged, measure) for name, episodes in played.items()}
     differences = find_differences(arms, scores)
 
     def summary_of(arm: Arm) -> ArmSummary:
@@ -370,9 +361,9 @@ def summarise(run: Run) -> Summary:
             rank=standing.rank,
             beats_blind=standing.beats_blind,
             verdict=standing.verdict,
-            overall=figures_of(episodes, None),
-            stages=tuple(figures_of(episodes, stage) for stage in grid.stages),
-            curve=learning_curve(episodes, grid.stages) if arm.settings.attempts > 1 else (),
+            overall=_figures_of(episodes, None),
+            stages=tuple(_figures_of(episodes, stage) for stage in grid.stages),
+            curve=_learning_curve(episodes, grid.stages) if arm.settings.attempts > 1 else (),
         )
 
     summaries = tuple(map(summary_of, arms))
@@ -399,7 +390,7 @@ def grid_warnings(comparison: Comparison) -> Iterator[str]:
     grid, arms = comparison.settings, comparison.arms
     measure, judged = measure_of(grid.stages)
     models, controls = (sum(arm.role in roles for arm in arms) for roles in (CONTENDERS, ("control",)))
-    needed = episodes_needed(len(judged), max(len(rival_pairs(arms)), models, controls))
+    needed = episodes_needed(len(judged), max(len(_rival_pairs(arms)), models, controls))
     if grid.episodes < needed:
         cause = f"any difference: with fewer than {MIN_EPISODES} episodes there is no ranking"
         if grid.episodes >= MIN_EPISODES:

@@ -17,49 +17,6 @@ from PIL import Image
 from mario_llm.game.protocols import Action
 from mario_llm.game.stages import START_X, Stage
 
-# § Turn x, which jumps at a change of area, into a distance that doesn't.
-
-
-@dataclass
-class Odometer:
-    area: int
-    area_length: int | None
-    """Where the first area ends. Ground beyond its exit, such as a warp zone, is no progress."""
-    area_start_x: int = START_X
-    earlier_areas: int = 0
-    distance: int = 0
-    best_distance: int = 0
-    best_x: int = START_X
-    idle_frames: int = 0
-    """Frames under the player's control since the last new best."""
-
-    def update(self, area: int, x: int, in_control: bool) -> None:
-        if area != self.area:
-            self.earlier_areas = self.area_length or self.distance
-            self.area, self.area_start_x, self.area_length = area, x, None
-            self.best_x, self.idle_frames = x, 0
-        way = x - self.area_start_x
-        self.distance = self.earlier_areas + min(way, self.area_length or way)
-        if self.distance > self.best_distance:
-            self.best_distance, self.best_x, self.idle_frames = self.distance, x, 0
-        elif in_control:
-            self.idle_frames += 1
-
-
-# § Hold the emulator to the game's own speed while someone watches.
-
-
-class GameSpeed:
-    def __init__(self) -> None:
-        self._next_frame_at = 0.0
-
-    def wait_for_next_frame(self, frames_per_second: int) -> None:
-        self._next_frame_at = max(self._next_frame_at + 1 / frames_per_second, time.monotonic())
-        time.sleep(max(0.0, self._next_frame_at - time.monotonic()))
-
-
-# § One stage of the game, a frame at a time. Only this file knows the emulator and its RAM.
-
 FRAMES_PER_SECOND = 50
 """Of the first game, whose ROM is the European one. `frame_rate` knows both games."""
 _LOST_FRAMES_PER_SECOND = 60
@@ -85,6 +42,34 @@ _FLOOR_Y = 0x100 + 176
 
 def frame_rate(stage: Stage) -> int:
     return _LOST_FRAMES_PER_SECOND if stage.lost else FRAMES_PER_SECOND
+
+
+@dataclass
+class Odometer:
+    """Turns x, which jumps at a change of area, into a distance that doesn't."""
+
+    area: int
+    area_length: int | None
+    """Where the first area ends. Ground beyond its exit, such as a warp zone, is no progress."""
+    area_start_x: int = START_X
+    earlier_areas: int = 0
+    distance: int = 0
+    best_distance: int = 0
+    best_x: int = START_X
+    idle_frames: int = 0
+    """Frames under the player's control since the last new best."""
+
+    def update(self, area: int, x: int, in_control: bool) -> None:
+        if area != self.area:
+            self.earlier_areas = self.area_length or self.distance
+            self.area, self.area_start_x, self.area_length = area, x, None
+            self.best_x, self.idle_frames = x, 0
+        way = x - self.area_start_x
+        self.distance = self.earlier_areas + min(way, self.area_length or way)
+        if self.distance > self.best_distance:
+            self.best_distance, self.best_x, self.idle_frames = self.distance, x, 0
+        elif in_control:
+            self.idle_frames += 1
 
 
 @dataclass(frozen=True)
@@ -220,10 +205,19 @@ class Game:
         return int.from_bytes((self._ram[_X_PAGE], self._ram[_X_PIXEL]), signed=True)
 
 
-# § Scale a screen and encode it as the PNG that a model is sent.
+class GameSpeed:
+    """Holds the emulator to the game's own speed while someone watches."""
+
+    def __init__(self) -> None:
+        self._next_frame_at = 0.0
+
+    def wait_for_next_frame(self, frames_per_second: int) -> None:
+        self._next_frame_at = max(self._next_frame_at + 1 / frames_per_second, time.monotonic())
+        time.sleep(max(0.0, self._next_frame_at - time.monotonic()))
 
 
 def to_png(screen: Screen, scale: float) -> bytes:
+    """The picture that a model is sent."""
     height, width = screen.shape[:2]
     size = (round(width * scale), round(height * scale))
     if scale.is_integer():

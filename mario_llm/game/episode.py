@@ -12,6 +12,7 @@ from mario_llm.game.players.base import Decision, Moment, Player, Turn
 from mario_llm.game.protocols import MAX_INVALID_IN_A_ROW, STUCK_FRAMES, Action, Move, Protocol
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Ending, Step
+from mario_llm.llm.budget import Stopped
 from mario_llm.llm.specs import MARIO
 
 _TRAIL_STEPS = 8
@@ -21,8 +22,8 @@ _FOR_SHORT_MOVES = (24, 200)
 _MAX_JUMP_FRAMES = 150
 
 
-class DecisionLimit(Exception):
-    """The run has made all the decisions that it may."""
+class _DecisionLimit(Stopped):
+    outcome = "decision_limit"
 
 
 def play_attempt(
@@ -42,7 +43,7 @@ def play_attempt(
     rewound = False
     for number in itertools.count(first):
         if limit is not None and number > limit:
-            raise DecisionLimit
+            raise _DecisionLimit
         memories = learner.recall(number, controller.attempt, trail, rewound) if learner else Recollection()
         turn = Turn(number, number - first, game, trail, memories.recalled, memories.tried)
         decision = player.decide(turn)
@@ -99,8 +100,7 @@ class Controller:
             invalid=decision.invalid,
             calls=decision.calls,
             recalled=tuple(
-                memory.model_copy(update={"shown": memory.id not in decision.unshown})
-                for memory in turn.recalled
+                n.model_copy(update={"shown": n.id not in decision.unshown}) for n in turn.recalled
             ),
             before=before,
             after=game.position(),

@@ -6,18 +6,17 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from mario_llm.core.display import Displayable
-from mario_llm.core.events import Event
+from mario_llm.core.events import Displayable, Event
 from mario_llm.core.run import Run, RunWriter
 from mario_llm.game.emulator import FRAMES_PER_SECOND, Screen
 from mario_llm.game.players import labels, player_name
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import START_X
 from mario_llm.game.steps import Ending, Step
+from mario_llm.llm.budget import StopOutcome
 from mario_llm.llm.caller import Usage
 
-type Stop = Literal["decision_limit", "budget", "error", "interrupted"]
-type Outcome = Ending | Literal["moves_ended"] | Stop
+type Outcome = Ending | Literal["moves_ended"] | StopOutcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +65,7 @@ class PlayResult(Displayable):
         return asdict(self) | {"run": str(self.run), "video": self.video and str(self.video)}
 
 
-def summarise(run: Run, usage: Usage, stop: Stop | None, message: str = "") -> PlayResult:
+def summarise(run: Run, usage: Usage, stop: StopOutcome | None, message: str = "") -> PlayResult:
     settings = PlaySettings.of(run)
     best: dict[int, Step] = {}
     last: dict[int, Step] = {}

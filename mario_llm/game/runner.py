@@ -11,20 +11,20 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import MEMORY_FILE, RunWriter
 from mario_llm.core.text import counted
 from mario_llm.game.emulator import Game, frame_rate
-from mario_llm.game.episode import Controller, DecisionLimit, play_attempt
+from mario_llm.game.episode import Controller, play_attempt
 from mario_llm.game.learning.corrections import Coach, Coaching
 from mario_llm.game.learning.learner import Learner, reflection_settings
 from mario_llm.game.players import kind_of, labels, player_name, reflects
 from mario_llm.game.players.base import Player, Setup
 from mario_llm.game.players.own import PlayerFailed, UserPlayer
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.result import Frame, Moved, PlayResult, Started, Stop, store_result, summarise
+from mario_llm.game.result import Frame, Moved, PlayResult, Started, store_result, summarise
 from mario_llm.game.settings import PlaySettings, scoring_of
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Step, diverged
-from mario_llm.llm.budget import Budget, BudgetReached, Gate
+from mario_llm.llm.budget import Budget, Stop, read_charges
 from mario_llm.llm.caller import Caller, Usage
-from mario_llm.llm.types import Model, ProviderError
+from mario_llm.llm.types import Model
 from mario_llm.memory.embedding import Embedder, SentenceEmbedder
 from mario_llm.memory.reflection import Reflector
 from mario_llm.memory.store import MemoryStore
@@ -50,14 +50,14 @@ def is_finished(result: PlayResult, settings: PlaySettings) -> bool:
 
 
 class Runner:
-    """The episodes of a comparison bring a `gate`, an `embedder` and `games` that they share."""
+    """The episodes of a comparison bring a `budget`, an `embedder` and `games` that they share."""
 
     def __init__(
         self,
         run: RunWriter,
         model: Model | None,
         audience: Audience,
-        gate: Gate | None = None,
+        budget: Budget | None = None,
         embedder: Embedder | None = None,
         games: Callable[[Stage, bool], AbstractContextManager[Game]] = Game,
         own: UserPlayer | None = None,
@@ -72,42 +72,32 @@ class Runner:
         self._steps = run.journal("steps")
         self._logged_steps = len(self._steps)
         self._decisions = 0
-        no_vision = f"{player_name(settings.model)} takes no pictures, so it plays from the scene text alone."
-        self._caller = (
-            None
-            if model is None
-            else Caller(
+        self._caller = None
+        if model is not None:
+            budget = budget or Budget(settings.max_cost, read_charges(run))
+            note = f"{player_name(settings.model)} takes no pictures, so it plays from the scene text alone."
+            self._caller = Caller(
                 model,
                 run,
                 self._prompts,
-                gate or Budget(settings.max_cost),
+                budget,
                 settings.seed,
                 audience.on_event,
-                no_vision_note=no_vision if settings.scene else None,
+                no_vision_note=note if settings.scene else None,
             )
-        )
         self._is_paid = model is not None and model.paid
         self._usage = self._caller.usage if self._caller else Usage()
 
     def play(self) -> PlayResult:
         """Ctrl-C is an outcome here, like the other stops."""
-        stop: Stop | None = None
-        message = ""
         try:
-            self._play()
-        except DecisionLimit:
-            stop = "decision_limit"
-        except BudgetReached as error:
-            stop, message = "budget", str(error)
-        except ProviderError as error:
-            stop, message = "error", str(error)
-        except KeyboardInterrupt:
-            stop = "interrupted"
+            with Stop() as stop:
+                self._play()
         except PlayerFailed as error:
             # Raised on, since its cause holds the traceback of the user's code.
             store_result(self._run, summarise(self._run, self._usage, "error", str(error)))
             raise
-        result = summarise(self._run, self._usage, stop, message)
+        result = summarise(self._run, self._usage, stop.outcome, stop.message)
         store_result(self._run, result)
         return result
 
@@ -159,9 +149,7 @@ class Runner:
                 explanation=step.explanation,
                 reason=step.reason,
                 invalid=step.invalid,
-                recalled=tuple(
-                    memory.text for memory in step.recalled if memory.shown and memory.applies_now
-                ),
+                recalled=tuple(note.text for note in step.recalled if note.shown and note.applies_now),
                 progress=step.progress,
                 x=step.after.x,
                 ending=step.ending,
