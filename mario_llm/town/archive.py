@@ -14,38 +14,38 @@ from mario_llm.core.text import one_line
 from mario_llm.memory.embedding import Embedder
 from mario_llm.memory.records import MAX_KEY_CHARACTERS, Change, Draft
 from mario_llm.memory.store import MemoryStore
-from mario_llm.town import scenario as names
 from mario_llm.town.clock import HOUR, TICK
-from mario_llm.town.scenario import Edit, Scenario
+from mario_llm.town.scenario import Edit, Scenario, find
 from mario_llm.town.scenario_file import MAX_STATE_CHARACTERS, MAX_TEXT_CHARACTERS
 from mario_llm.town.settings import scenario_of
 from mario_llm.town.world import Memory, Thing, Tick, Town
 
 TICKS = "ticks"
+EDITS = "edits"
+"""The journal of changes from outside: the user's whispers, and the states that they gave to objects."""
+INNER_VOICE = "My inner voice told me: "
+
+_MOST_VOICES = 3
 _UNRATED_IMPORTANCE = 5.0
 
 
-def unfold(run: Run, town: Town) -> Iterator[Tick]:
-    """Bring a new `town` through each stored tick in turn. The first is its founding, and takes no time."""
+def replay(run: Run, town: Town) -> Iterator[Tick]:
+    """Bring a new `town` through each stored tick. The first holds its starting state, and takes no time."""
     for number, tick in enumerate(run.records(TICKS, Tick)):
+        named, everyone = tick.residents.keys(), town.residents.keys()
+        if tick.minute != town.now or not (named <= everyone if number else named == everyone):
+            raise run.damaged(f"{TICKS}.jsonl", f"line {number + 1}")
         try:
             town.apply(tick)
         except ValidationError as error:
             raise run.damaged(f"{TICKS}.jsonl", first_problem(error)[0]) from error
-        if tick.minute != town.now or town.residents.keys() != town.scenario.person.keys():
-            raise run.damaged(f"{TICKS}.jsonl", f"line {number + 1}")
         town.now += TICK if number else 0
         yield tick
 
 
-def unfounded(run: Run) -> Town:
-    scenario = scenario_of(run)
-    return Town(scenario, scenario.start)
-
-
 def as_it_stands(run: Run) -> Town:
-    town = unfounded(run)
-    for _ in unfold(run, town):
+    town = Town(scenario_of(run))
+    for _ in replay(run, town):
         pass
     return town
 
@@ -54,7 +54,7 @@ class Archive:
     """The town as its last whole tick left it, with its memory."""
 
     def __init__(self, run: RunWriter, embedder: Embedder, on_event: Listener) -> None:
-        self.town = unfounded(run)
+        self.town = Town(scenario_of(run))
         self.fallbacks = 0
         self._run = run
         self._journal = run.journal(TICKS)
@@ -98,7 +98,7 @@ class Archive:
 
     def _catch_up(self, on_event: Listener) -> None:
         indexed, total = self.store.counter(TICKS), len(self._journal)
-        for number, tick in enumerate(unfold(self._run, self.town)):
+        for number, tick in enumerate(replay(self._run, self.town)):
             self.fallbacks += len(tick.fallbacks)
             if number >= indexed:
                 logged = tick.memories
@@ -138,26 +138,19 @@ def _draft(memory: Memory, hour: float) -> Draft:
     )
 
 
-# § Changes from outside: the user's whispers and settings of objects, and the scenario's timed events.
-
-EDITS = "edits"
-INNER_VOICE = "My inner voice told me: "
-_MOST_VOICES = 3
-
-
 class _LoggedEdit(Edit):
     id: str
 
 
 def whisper(run: RunWriter, resident: str, text: str) -> Edit:
     town = as_it_stands(run)
-    name = names.find(resident, town.scenario.person, "resident")
+    name = find(resident, town.scenario.person, "resident")
     return _log(run, Edit(minute=town.now, resident=name, text=checked("whisper", text, MAX_TEXT_CHARACTERS)))
 
 
 def set_state(run: RunWriter, thing: str, state: str) -> Edit:
     town = as_it_stands(run)
-    where = names.find(thing, town.scenario.first_states, "object")
+    where = find(thing, town.scenario.first_states, "object")
     return _log(run, Edit(minute=town.now, object=where, text=checked("state", state, MAX_STATE_CHARACTERS)))
 
 
@@ -171,6 +164,7 @@ def checked(what: str, text: str, limit: int) -> str:
 
 
 def edits_by_minute(run: Run, scenario: Scenario) -> dict[int, list[Edit]]:
+    """The scenario's events, then the user's changes."""
     due = defaultdict(list)
     for edit in (*scenario.events, *run.records(EDITS, _LoggedEdit)):
         if edit.object not in scenario.first_states and edit.resident not in scenario.person:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from mario_llm.core.run import Run
-from mario_llm.town.archive import edits_by_minute, unfold, unfounded
+from mario_llm.town.archive import edits_by_minute, replay
 from mario_llm.town.clock import HOUR
 from mario_llm.town.interview import INTERVIEWS, LoggedAnswer
 from mario_llm.town.scenario import Edit, Scenario
-from mario_llm.town.settings import TownSettings
+from mario_llm.town.settings import TownSettings, scenario_of
 from mario_llm.town.world import Fallback, Line, Memory, Part, Tick, Town
 
 
@@ -39,9 +39,9 @@ class History:
 
     @classmethod
     def read(cls, run: Run) -> Self:
-        town = unfounded(run)
+        town = Town(scenario_of(run))
         history = cls(town.scenario, TownSettings.of(run), town.now)
-        for tick in unfold(run, town):
+        for tick in replay(run, town):
             history.add(tick, town)
         history.end = town.now
         history.waiting_edits = edits_by_minute(run, town.scenario).get(town.now, [])

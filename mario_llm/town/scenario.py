@@ -1,43 +1,28 @@
-"""A scenario with every name resolved, as a town's manifest stores it. Times are game minutes."""
+"""A scenario as a town's manifest stores it, and how its names are found in text. Times are game minutes."""
 
 import datetime
 import difflib
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.text import one_line
-from mario_llm.memory.gate import folded, is_unspaced
+from mario_llm.memory.gate import folded, is_unspaced, sentences
 from mario_llm.memory.records import normalised
 from mario_llm.town.clock import DAY, TICK, Calendar, time_of_day
 
-# § The map: places stand on a grid of streets, in the order of the scenario file.
+IDLE = "idle"
+"""The state of an object that was given none."""
 
 _MINUTES_A_BLOCK = 2
 _LONGEST_WALK = 30
-
-type Cell = tuple[int, int]
-"""A column and a row."""
-
-
-def lay_out(places: Sequence[str]) -> dict[str, Cell]:
-    columns = math.ceil(math.sqrt(len(places)))
-    return {name: (number % columns, number // columns) for number, name in enumerate(places)}
-
-
-def walking_minutes(origin: Cell, destination: Cell) -> int:
-    blocks = abs(origin[0] - destination[0]) + abs(origin[1] - destination[1])
-    return min(math.ceil(blocks * _MINUTES_A_BLOCK / TICK) * TICK, _LONGEST_WALK)
-
-
-# § A scenario with every name resolved, as a town's manifest stores it. Times are game minutes.
-
-IDLE = "idle"
-"""The state of an object that was given none."""
+_LONGEST_MEMORY = 1_000
+_LISTED = 6
 
 
 class Frozen(BaseModel):
@@ -148,8 +133,21 @@ class Scenario(Frozen):
         return {person.name: person for person in self.residents}
 
     @cached_property
-    def cells(self) -> dict[str, Cell]:
-        return lay_out(list(self.place))
+    def numbers(self) -> dict[str, int]:
+        """Of the residents, from 0."""
+        return {name: number for number, name in enumerate(self.person)}
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """By resident, their first name if nobody else has it, or else the whole."""
+        firsts = Counter(name.split()[0] for name in self.person)
+        return {name: first if firsts[first := name.split()[0]] == 1 else name for name in self.person}
+
+    @cached_property
+    def cells(self) -> dict[str, tuple[int, int]]:
+        """The column and row of each place. They fill a square grid of streets in the order of the file."""
+        columns = math.ceil(math.sqrt(len(self.places)))
+        return {name: (number % columns, number // columns) for number, name in enumerate(self.place)}
 
     @cached_property
     def first_states(self) -> dict[str, str]:
@@ -161,17 +159,21 @@ class Scenario(Frozen):
             for name, state in room.objects.items()
         }
 
+    def first_memories(self, person: Person) -> list[str]:
+        about = [one_line(sentence, _LONGEST_MEMORY) for sentence in sentences(person.about)]
+        return [*about, *person.memories, *(news.text for news in self.news if person.name in news.known_by)]
+
+    def blocks(self, origin: str, destination: str) -> int:
+        (column, row), (to_column, to_row) = self.cells[origin], self.cells[destination]
+        return abs(column - to_column) + abs(row - to_row)
+
     def walk(self, origin: str, destination: str) -> int:
         """In minutes."""
-        return walking_minutes(self.cells[origin], self.cells[destination])
+        ticks = math.ceil(self.blocks(origin, destination) * _MINUTES_A_BLOCK / TICK)
+        return min(ticks * TICK, _LONGEST_WALK)
 
     def admits(self, name: str, place: str, minute: int) -> bool:
         return place in self.person[name].own_places or self.place[place].is_open(minute)
-
-
-# § Find the resident, place or object that a user or a model means.
-
-_LISTED = 6
 
 
 def spelling(name: str) -> str:
@@ -238,9 +240,6 @@ def _some(names: list[str]) -> str:
     return ", ".join(map(repr, names[:_LISTED])) + more
 
 
-# § Whether a text speaks of a piece of news or of a resident. It goes by words, not by meaning.
-
-
 def _word_start(word: str) -> str:
     """Where a script has no spaces, a word may stand anywhere."""
     text = re.escape(" ".join(folded(word).replace("’", "'").split()))
@@ -248,7 +247,7 @@ def _word_start(word: str) -> str:
 
 
 def mentions_news(news: News) -> Callable[[str], bool]:
-    """A keyword also matches the start of a word, as `mayor` does `mayoral`."""
+    """It goes by words, not by meaning. A keyword also matches a word's start, as `mayor` does `mayoral`."""
     patterns = [
         re.compile("|".join(_word_start(word) for word in keyword.split("|"))) for keyword in news.keywords
     ]
@@ -260,13 +259,9 @@ def mentions_news(news: News) -> Callable[[str], bool]:
     return mentions
 
 
-def named_in(names: list[str]) -> Callable[[str], set[str]]:
-    """Finds residents by their full name, or by a first name that only one of them has."""
-    by_first: dict[str, list[str]] = {}
-    for name in names:
-        by_first.setdefault(name.split()[0], []).append(name)
-    known_as = {first: full[0] for first, full in by_first.items() if len(full) == 1}
-    known_as |= {name: name for name in names}
+def named_in(scenario: Scenario) -> Callable[[str], set[str]]:
+    """Finds residents by their full or short name."""
+    known_as = {form: name for name, short in scenario.short_names.items() for form in (name, short)}
     # Case is kept, so that the verb "will" names nobody.
     longest_first = "|".join(map(re.escape, sorted(known_as, key=len, reverse=True)))
     pattern = re.compile(f"(?<![A-Za-z])(?:{longest_first})(?![A-Za-z])")

@@ -15,7 +15,7 @@ from mario_llm.core.files import MEGABYTE, as_path, parse_toml, read_text
 from mario_llm.core.text import one_line
 from mario_llm.town import scenario
 from mario_llm.town.clock import DAY, HOUR, on_tick, parse_time
-from mario_llm.town.scenario import IDLE, Cell, Edit, Gathering, News, Person, Place, Room, Scenario, lay_out
+from mario_llm.town.scenario import IDLE, Edit, Gathering, News, Person, Place, Room, Scenario
 from mario_llm.town.settings import MAX_HOURS
 
 # § Read typed values from the tables of a scenario file, and name the line of any that is wrong.
@@ -254,7 +254,6 @@ def read_scenario(path: Path) -> Scenario:
     _require_some(top, "places", places)
     people = top.tables("residents", "resident", _RESIDENT_KEYS, MAX_RESIDENTS, lambda t: _person(t, places))
     _require_some(top, "residents", people)
-    cells = lay_out(list(places))
     private = {person.home for person in people} - {name for name in places if places[name].opening_hours}
     public = [name for name in places if name not in private]
     town = Scenario(
@@ -264,11 +263,12 @@ def read_scenario(path: Path) -> Scenario:
         hours=top.number("hours", 0.05, MAX_HOURS, 2),
         reflect_after=top.number("reflect_after", 10, 100_000, 150),
         places=tuple(places.values()),
-        residents=tuple(_knowing_the_streets(person, public, cells) for person in people),
+        residents=tuple(people),
     )
+    residents = tuple(_knowing_the_streets(person, public, town) for person in people)
     news = top.tables("news", "news", _NEWS_KEYS, 50, lambda table: _news(table, town))
     events = top.tables("events", "event", _EVENT_KEYS, _MOST_ENTRIES, lambda table: _event(table, town))
-    return town.model_copy(update={"news": tuple(news), "events": tuple(events)})
+    return town.model_copy(update={"residents": residents, "news": tuple(news), "events": tuple(events)})
 
 
 def _require_some(top: Table, key: str, found: Collection[object]) -> None:
@@ -319,12 +319,11 @@ def _person(table: Table, places: dict[str, Place]) -> Person:
     )
 
 
-def _knowing_the_streets(person: Person, public: list[str], cells: dict[str, Cell]) -> Person:
+def _knowing_the_streets(person: Person, public: list[str], town: Scenario) -> Person:
     """Unless the file says otherwise, one knows of the public places nearest to home."""
     if person.knows:
         return person
-    column, row = cells[person.home]
-    nearest = sorted(public, key=lambda name: abs(cells[name][0] - column) + abs(cells[name][1] - row))
+    nearest = sorted(public, key=lambda name: town.blocks(person.home, name))
     return person.model_copy(update={"knows": (person.starts_at, *nearest[:_KNOWN_BY_DEFAULT])})
 
 

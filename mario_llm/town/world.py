@@ -1,12 +1,18 @@
-"""The town's state, and how bodies move and act in it. No model is asked here."""
+"""The state of a town, and the record of one tick. Their fields are part of the stored format."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from mario_llm.town.scenario import Edit, Frozen, Scenario
+from mario_llm.core.text import one_line
+from mario_llm.town.clock import HOUR, next_time
+from mario_llm.town.scenario import Edit, Frozen, Person, Scenario
+
+MAX_SUMMARY_CHARACTERS = 900
+
+_USUAL_BEDTIME = 23 * HOUR
+_USUAL_WAKING = 7 * HOUR
 
 type Kind = Literal[
     "identity", "observation", "action", "heard", "conversation", "plan", "reflection", "voice"
@@ -170,17 +176,21 @@ class Tick(BaseModel):
     fallbacks: list[Fallback] = []
 
 
-@dataclass
 class Town:
     """The state after the last tick."""
 
-    scenario: Scenario
-    now: int
-    """The minute of the next tick."""
-    residents: dict[str, Resident] = field(default_factory=dict)
-    things: dict[str, Thing] = field(default_factory=dict)
-    """Only the objects that were ever used or changed."""
-    talks: tuple[Talk, ...] = ()
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.now = scenario.start
+        """The minute of the next tick."""
+        self.residents = {person.name: _first_state(scenario, person) for person in scenario.residents}
+        self.things: dict[str, Thing] = {}
+        """Only the objects that were ever used or changed."""
+        self.talks: tuple[Talk, ...] = ()
+
+    def admits(self, name: str) -> bool:
+        """Whether they may stay where they are."""
+        return self.scenario.admits(name, self.residents[name].place, self.now)
 
     def thing(self, address: str) -> Thing:
         return self.things.get(address) or Thing(state=self.scenario.first_states[address])
@@ -188,7 +198,31 @@ class Town:
     def apply(self, tick: Tick) -> None:
         """Residents are replaced and never changed, so that a reader can keep an earlier one."""
         for name, changes in tick.residents.items():
-            known = vars(self.residents[name]) if name in self.residents else {}
-            self.residents[name] = Resident.model_validate(known | changes)
+            self.residents[name] = Resident.model_validate(vars(self.residents[name]) | changes)
         self.things.update(tick.things)
         self.talks = tick.talks
+
+
+def usual_night(now: int) -> tuple[int, int]:
+    """The next bedtime and waking of a resident who has planned none."""
+    bedtime = next_time(_USUAL_BEDTIME, now + 1)
+    return bedtime, next_time(_USUAL_WAKING, bedtime)
+
+
+def _first_state(scenario: Scenario, person: Person) -> Resident:
+    bedtime, wakes = usual_night(scenario.start)
+    known = (news.gathering for news in scenario.news if person.name in news.known_by)
+    gatherings = (gathering.place for gathering in known if gathering)
+    return Resident(
+        place=person.starts_at,
+        room=scenario.place[person.starts_at].rooms[0].name,
+        summary=one_line(person.about, MAX_SUMMARY_CHARACTERS),
+        bedtime=bedtime,
+        wakes=wakes,
+        places=tuple(dict.fromkeys((*person.own_places, *gatherings, *person.knows))),
+        rooms={name: tuple(room.name for room in scenario.place[name].rooms) for name in person.own_places},
+    )
+
+
+def partners(talks: Iterable[Talk]) -> dict[str, str]:
+    return {one: other for talk in talks for one, other in (talk.people, talk.people[::-1])}

@@ -8,11 +8,12 @@ from playwright.sync_api import expect
 
 import mario_llm
 from mario_llm.core.run import Run
-from mario_llm.report.town.map import STREET, TownMap
-from mario_llm.town.archive import unfold, unfounded
+from mario_llm.report.town.layout import STREET, TownMap, lay_out
+from mario_llm.town.archive import replay
 from mario_llm.town.history import History
 from mario_llm.town.measures.summary import CAVEAT, measure
 from mario_llm.town.settings import scenario_of
+from mario_llm.town.world import Town
 from tests.pages.runs import PHONE, edit_json, entries, overflows, rewrite
 from tests.support.loopback import Loopback
 from tests.support.townsfolk import Townsfolk
@@ -98,8 +99,8 @@ def history(town):
 
 def states(run):
     """By minute, the residents as its tick left them."""
-    town = unfounded(Run(run))
-    return {tick.minute: dict(town.residents) for tick in unfold(Run(run), town)}
+    town = Town(scenario_of(Run(run)))
+    return {tick.minute: dict(town.residents) for tick in replay(Run(run), town)}
 
 
 def go_to(page, minute):
@@ -159,6 +160,17 @@ def test_residents_stand_in_their_rooms_and_walk_along_the_streets(town, visit):
                 for (a, b), (c, d) in legs
             )
     assert walkers
+
+
+def test_the_page_puts_everyone_where_the_video_does(town, visit):
+    page, state = visit(town / "index.html"), Town(scenario_of(Run(town)))
+    town_map = TownMap(state.scenario)
+    layouts = {layout.minute: layout for _, layout in lay_out(Run(town), state, town_map)}
+    layout = max(layouts.values(), key=lambda one: sum(spot.room is None for spot in one.spots.values()))
+    assert any(spot.lead for spot in layout.spots.values())
+    go_to(page, layout.minute)
+    wanted = [pytest.approx(layout.point(name, layout.minute + 2.5, settled=1), abs=1) for name in GUESTS]
+    assert map_points(page, town_map) == wanted
 
 
 def test_bubbles_in_a_full_cafe_hide_no_other_and_the_transcript_follows(town, history, visit):

@@ -9,17 +9,15 @@ from PIL import Image
 import mario_llm
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run, create_run
-from mario_llm.report.town import scene as emoji
-from mario_llm.report.town import scene as figures
+from mario_llm.report.town import scene
 from mario_llm.report.town import story as pace
 from mario_llm.report.town.scene import MAP_WIDTH, Ground
 from mario_llm.report.town.story import Story
 from mario_llm.report.video import drawing as theme
 from mario_llm.town.clock import DAY, HOUR, TICK
-from mario_llm.town.resident.act import first_state
 from mario_llm.town.scenario import Scenario
 from mario_llm.town.settings import TownSettings, scenario_of
-from mario_llm.town.world import Line, Tick
+from mario_llm.town.world import Line, Tick, Town
 from tests.support.loopback import Loopback
 from tests.support.townsfolk import Townsfolk
 
@@ -86,7 +84,7 @@ def near(picture, colour):
 
 
 def written(folder, ticks, residents=1, places=2, start=8 * HOUR, news=()):
-    """A town with no model. `ticks` are the fields of each after the founding."""
+    """A town with no model. `ticks` are the fields of each after the starting state."""
     rooms = [{"name": "hall", "objects": {}}]
     homes = {f"R{number}": f"P{number % places}" for number in range(residents)}
     scenario = Scenario(
@@ -104,8 +102,8 @@ def written(folder, ticks, residents=1, places=2, start=8 * HOUR, news=()):
         "settings": settings.model_dump(),
         "scenario": scenario.model_dump(mode="json"),
     }
-    founded = {person.name: first_state(scenario, person).model_dump() for person in scenario.residents}
-    all_ticks = [Tick(minute=start, residents=founded)]
+    first = {name: me.model_dump() for name, me in Town(scenario).residents.items()}
+    all_ticks = [Tick(minute=start, residents=first)]
     all_ticks += (Tick(minute=start + TICK * number, **fields) for number, fields in enumerate(ticks))
     with create_run(folder, "test", manifest, {}) as run:
         for number, tick in enumerate(all_ticks):
@@ -132,9 +130,7 @@ def test_a_bubble_holds_the_japanese_line(pictures):
     colours = (theme.RED, theme.BACKGROUND, theme.WHITE)
 
     def likeness(text):
-        words = np.asarray(
-            figures.bubble("Nora → Theo", text, (0, 0), (0, 0), colours)[1].image.convert("RGB")
-        )
+        words = np.asarray(scene.bubble("Nora → Theo", text, (0, 0), (0, 0), colours)[1].image.convert("RGB"))
         return cv2.matchTemplate(pictures[JAPANESE], words[32:56, 12:180], cv2.TM_CCOEFF_NORMED).max()
 
     assert likeness(JAPANESE) > 0.9 > 0.7 > likeness("明日は朝から雨かな。")
@@ -175,7 +171,7 @@ def test_a_lone_resident_walks_along_the_street_in_a_gif(tmp_path, brief_card):
     walk = {"place": "P1", "room": None, "walk": {"origin": "P0", "start": 8 * HOUR, "end": 8 * HOUR + TICK}}
     run = written(tmp_path / "run", [{"residents": {"R0": walk}}])
     ground = Ground(scenario_of(run))
-    colour = tuple(bytes.fromhex(ground.map.colours["R0"][1:]))
+    colour = ground.map.colours["R0"]
     spots = []
     with Image.open(mario_llm.video(run.path, out=tmp_path / "walk.gif")) as gif:
         assert (gif.size, gif.info["duration"]) == ((1280, 720), 100)
@@ -217,15 +213,15 @@ def test_a_long_town_is_cut_to_minutes_and_keeps_the_line_that_brings_news(tmp_p
 
 def test_no_emoji_is_ever_a_box(monkeypatch):
     for text in ("", "a", "7", "花", "\U000f0001"):
-        assert emoji.emoji(text, 20) is None
-    monkeypatch.setattr(emoji, "system_font", lambda: None)
-    assert emoji.emoji("☕", 20) is None
+        assert scene.emoji(text, 20) is None
+    monkeypatch.setattr(scene, "system_font", lambda: None)
+    assert scene.emoji("☕", 20) is None
 
 
-@pytest.mark.skipif(emoji.system_font() is None, reason="The system has no colour emoji font.")
+@pytest.mark.skipif(scene.system_font() is None, reason="The system has no colour emoji font.")
 def test_an_emoji_is_in_colour_and_alone():
-    assert near(np.asarray(emoji.emoji("😴", 40))[..., :3], (253, 224, 48)).sum() > 50
-    assert emoji.emoji("😴☕", 40) == emoji.emoji("😴", 40)
+    assert near(np.asarray(scene.emoji("😴", 40))[..., :3], (253, 224, 48)).sum() > 50
+    assert scene.emoji("😴☕", 40) == scene.emoji("😴", 40)
 
 
 def test_what_a_town_cannot_do_is_refused(town, tmp_path):
@@ -234,7 +230,7 @@ def test_what_a_town_cannot_do_is_refused(town, tmp_path):
     with pytest.raises(UsageError, match="is a town, and --deaths is for plays"):
         mario_llm.video(town, deaths=True)
     run = written(tmp_path / "run", [])
-    for _ in ("only founded", "not even that"):
+    for _ in ("only the starting state", "not even that"):
         with pytest.raises(UsageError, match="No time has passed yet"):
             mario_llm.video(run.path)
         (run.path / "ticks.jsonl").write_text("")

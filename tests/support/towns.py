@@ -9,9 +9,10 @@ from unittest.mock import patch
 import mario_llm
 from mario_llm.api import town as api
 from mario_llm.core.run import Run
-from mario_llm.town.archive import unfold, unfounded
+from mario_llm.town.archive import replay
 from mario_llm.town.calls import CallName
 from mario_llm.town.settings import scenario_of
+from mario_llm.town.world import Town
 from tests.memory.helpers import WordEmbedder
 from tests.support.townsfolk import InProcessTownsfolk, Townsfolk
 
@@ -130,10 +131,10 @@ def calls_of(run, journal="calls"):
 
 
 def moments_of(run):
-    """Each tick with the residents and things as it left them, without the founding."""
+    """Each tick with the residents and things as it left them, without the starting state."""
     opened = Run(Path(run))
-    town = unfounded(opened)
-    return [(tick, dict(town.residents), dict(town.things)) for tick in unfold(opened, town)][1:]
+    town = Town(scenario_of(opened))
+    return [(tick, dict(town.residents), dict(town.things)) for tick in replay(opened, town)][1:]
 
 
 def life_of(run):

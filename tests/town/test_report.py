@@ -5,7 +5,7 @@ import pytest
 
 import mario_llm
 from mario_llm.report.town.sheets import report_lines
-from mario_llm.town.scenario import News, mentions_news, named_in
+from mario_llm.town.scenario import News, Person, Scenario, mentions_news, named_in
 from tests.support.loopback import Loopback
 from tests.support.mario import run_command
 from tests.support.providers import use_fake_keys
@@ -134,7 +134,8 @@ def test_keywords(text, found):
 
 
 def test_a_first_name_counts_only_where_it_is_one_persons():
-    find = named_in(["Will Fox", "Ann Lee", "Ann Ray", "花子"])
+    people = [Person.model_construct(name=name) for name in ("Will Fox", "Ann Lee", "Ann Ray", "花子")]
+    find = named_in(Scenario.model_construct(residents=people))
     assert find("I will ask Ann, Annabel and 花子さん.") == {"花子"}
     assert find("Will knows Ann Ray.") == {"Will Fox", "Ann Ray"}
 

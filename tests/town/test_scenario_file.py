@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.town.resident.act import first_texts
 from mario_llm.town.scenario import mentions_news
 from mario_llm.town.scenario_file import read_scenario, scenario_path
 from tests.support.towns import HAMLET, write_scenario
@@ -24,7 +23,7 @@ def test_in_a_bundled_scenario_each_news_is_known_to_one(name, residents, places
     assert (len(town.residents), len(town.places), town.start) == (residents, places, start)
     assert town.news
     for news in town.news:
-        knowers = [p.name for p in town.residents if any(map(mentions_news(news), first_texts(town, p)))]
+        knowers = [p.name for p in town.residents if any(map(mentions_news(news), town.first_memories(p)))]
         assert knowers == list(news.known_by)
         assert len(knowers) == 1
 

@@ -1,11 +1,11 @@
-"""All that a video says about a town besides its ticks, read before the first frame."""
+"""What a town's video tells, decided before its first frame: how long each tick lasts, and what is read."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Literal, Self
+from typing import Self
 
 from PIL import Image
 
@@ -21,16 +21,23 @@ from mario_llm.town.runner import stored_result
 from mario_llm.town.scenario import Edit, mentions_news
 from mario_llm.town.world import Line, Tick, Town
 
-type Bustle = Literal["asleep", "awake", "walking"]
-"""The most that anyone is."""
+FRAMES_A_SECOND = 30
+END_CARD_FRAMES = 6 * FRAMES_A_SECOND
+MOST_NEWS = 3
+
+_SECONDS_ASLEEP, _SECONDS_AWAKE, _SECONDS_WALKING = 1 / 30, 0.8, 2.0
+_MOST_SECONDS_OF_TICKS = 90
+# A long town earns more time for reading, up to a point.
+_READING_SECONDS, _MORE_FOR_AN_HOUR, _MOST_READING_SECONDS = 78, 1, 110
+_SECONDS_TO_NOTICE, _BYTES_A_SECOND, _LONGEST_BEAT_SECONDS = 1.0, 25, 8.0
 
 
 @dataclass
 class Outline(History):
     """A history that keeps only the memories of news, since the others would grow to fill the memory."""
 
-    bustle: dict[int, Bustle] = field(default_factory=dict)
-    """By the minute of each tick."""
+    seconds: dict[int, float] = field(default_factory=dict)
+    """By its minute, how long each tick would be on screen if there were no haste."""
 
     @cached_property
     def _news_tests(self) -> list[Callable[[str], bool]]:
@@ -44,8 +51,8 @@ class Outline(History):
         super().add(tick.model_copy(update={"memories": kept, "ratings": {}}), town)
         if town.now > tick.minute:
             awake = [me for me in town.residents.values() if me.asleep_until is None]
-            is_walking = any(me.walk for me in awake)
-            self.bustle[tick.minute] = "walking" if is_walking else "awake" if awake else "asleep"
+            each = (_SECONDS_WALKING if me.walk else _SECONDS_AWAKE for me in awake)
+            self.seconds[tick.minute] = max(each, default=_SECONDS_ASLEEP)
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class Story:
     def of(cls, run: Run) -> Self:
         is_finished = stored_result(run) is not None  # first, since the town may end while it is read
         outline = Outline.read(run)
-        if not outline.bustle:
+        if not outline.seconds:
             raise UsageError(f"No time has passed yet in the town {run.path}. `mario-llm resume` it first.")
         return cls(outline, measure(run, outline), is_finished)
 
@@ -69,20 +76,8 @@ class Story:
         labels = [f"without {faculty}" for faculty in report.without]
         labels.append(f"{report.fallback_rate:.1%} fallbacks")
         if report.edits:
-            labels.append(f"{report.edits:,} change{'s' * (report.edits > 1)} from outside")
+            labels.append(f"{counted(report.edits, 'change')} from outside")
         return (*labels, *(() if self.is_finished else ("unfinished",)))
-
-
-# § How long each tick is on screen, and which lines and changes from outside it lingers on.
-
-FRAMES_A_SECOND = 30
-END_CARD_FRAMES = 6 * FRAMES_A_SECOND
-
-_TICK_SECONDS: dict[Bustle, float] = {"asleep": 1 / 30, "awake": 0.8, "walking": 2.0}
-_MOST_SECONDS_OF_TICKS = 90
-# A long town earns more time for reading, up to a point.
-_READING_SECONDS, _MORE_FOR_AN_HOUR, _MOST_READING_SECONDS = 78, 1, 110
-_SECONDS_TO_NOTICE, _BYTES_A_SECOND, _LONGEST_BEAT_SECONDS = 1.0, 25, 8.0
 
 
 @dataclass(frozen=True)
@@ -136,14 +131,13 @@ def cut_town(story: Story, share: float = 1) -> Cut:
     by_minute = defaultdict(list)
     for beat in chosen:
         by_minute[beat.minute].append(beat)
-    unhurried = sum(_TICK_SECONDS[bustle] for bustle in outline.bustle.values())
-    haste = max(1, unhurried / (share * _MOST_SECONDS_OF_TICKS))
+    haste = max(1, sum(outline.seconds.values()) / (share * _MOST_SECONDS_OF_TICKS))
     shots, owed = [], 0.0
-    for minute, bustle in outline.bustle.items():
-        whole, owed = divmod(owed + _TICK_SECONDS[bustle] * FRAMES_A_SECOND / haste, 1)
+    for minute, seconds in outline.seconds.items():
+        whole, owed = divmod(owed + seconds * FRAMES_A_SECOND / haste, 1)
         own = tuple(by_minute.get(minute, ()))
         # The last tick is what the end card lies on, and the first is a player's poster.
-        least = minute in (outline.scenario.start, next(reversed(outline.bustle)))
+        least = minute in (outline.scenario.start, next(reversed(outline.seconds)))
         shots.append(Shot(minute, max(int(whole), sum(beat.frames for beat in own), int(least)), own))
     return Cut(tuple(shots), _caption(beats, chosen))
 
@@ -197,11 +191,6 @@ def _caption(beats: Sequence[Beat], chosen: Sequence[Beat]) -> str:
         if shown < total:
             parts.append(f"{shown:,} of {total:,} {noun}")
     return f"shows {' and '.join(parts)}" if parts else ""
-
-
-# § The video's own words: what it calls a line or a change from outside, and its closing card.
-
-MOST_NEWS = 3
 
 
 def title_of(what: Line | Edit) -> str:

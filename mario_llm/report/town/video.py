@@ -1,8 +1,9 @@
-"""Render a town as an MP4 or a GIF, a tick at a time."""
+"""Render a town as an MP4 or a GIF, a tick at a time: the map, and a panel beside it."""
 
 import bisect
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image
 
 from mario_llm.core.events import Listener, Working, ignore
 from mario_llm.core.run import Run
-from mario_llm.report.town.scene import MAP_WIDTH, Scene, daylight, disc
+from mario_llm.report.town.layout import darkness, lay_out
+from mario_llm.report.town.scene import MAP_WIDTH, Scene, disc
 from mario_llm.report.town.story import (
     END_CARD_FRAMES,
     FRAMES_A_SECOND,
@@ -46,11 +48,8 @@ from mario_llm.report.video.drawing import (
 )
 from mario_llm.report.video.files import TASK, counting, writing
 from mario_llm.report.video.solo import Log, laid_over
-from mario_llm.town.archive import unfold, unfounded
 from mario_llm.town.clock import DAY, TICK, time_of_day
 from mario_llm.town.world import Line, Town
-
-# § The column beside the map: the model, the clock, who knows the news, who does what, and what was said.
 
 _LEFT = MAP_WIDTH + 18
 _WIDTH = WIDTH - _LEFT - 16
@@ -58,18 +57,49 @@ _CLOCK_HEIGHT, _NEWS_HEIGHT, _HEADING_HEIGHT = 48, 38, 24
 _LEAST_LOG_HEIGHT = 150
 _ROSTER_SIZES = (14, 13, 12, 10)
 _FEW_RESIDENTS = 4
+_ENCODING = Encoding(frames_a_second=FRAMES_A_SECOND, rate_factor=28, most_kilobits_a_second=1450)
+# A GIF takes many times the bytes for each second in which a crowd moves.
+_GIF_SHARE, _CROWD = 0.4, 8
 
 
-class Panel:
-    def __init__(
-        self,
-        canvas: Canvas,
-        story: Story,
-        caption: str,
-        colours: Mapping[str, Colour],
-        short_names: Mapping[str, str],
-    ) -> None:
-        self._scenario, self._colours, self._short_names = story.outline.scenario, colours, short_names
+def render_town(run: Run, out: Path, on_event: Listener = ignore) -> Path:
+    story = Story.of(run)
+    is_heavy = out.suffix.lower() == ".gif" and story.report.residents >= _CROWD
+    cut = cut_town(story, _GIF_SHARE if is_heavy else 1)
+    with writing(out, _ENCODING) as canvas:
+        for _ in zip(counting(cut.frames, on_event), _painting(canvas, run, story, cut), strict=True):
+            canvas.add_frame()
+    on_event(Working(TASK, cut.frames, cut.frames))
+    return out
+
+
+def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None]:
+    """Pauses whenever the canvas holds the next frame."""
+    town = Town(story.outline.scenario)
+    scene = Scene(canvas, town)
+    panel = _Panel(canvas, story, cut.caption, scene.map.colours)
+    # The first two take no time. A town that is still running may have more ticks by now.
+    for shot, (_, layout) in zip(cut.shots, islice(lay_out(run, town, scene.map), 2, None), strict=False):
+        if shot.frames:
+            panel.begin(town)
+        for frame in range(shot.frames):
+            beat = shot.beat_at(frame)
+            scene.show(layout, shot, frame, beat)
+            panel.show(shot, frame, beat)
+            yield
+    scene.show(layout, cut.shots[-1], cut.shots[-1].frames - 1, beat=None)
+    card = end_card(story, cut.caption)
+    canvas.paste(0, 0, laid_over(np.asarray(scene.stage.picture), card, (HEIGHT - card.height) // 2))
+    for _ in range(END_CARD_FRAMES):
+        panel.show_end()
+        yield
+
+
+class _Panel:
+    """The model, the clock, who knows the news, who does what, and what was said."""
+
+    def __init__(self, canvas: Canvas, story: Story, caption: str, colours: Mapping[str, Colour]) -> None:
+        self._scenario, self._colours = story.outline.scenario, colours
         self._end = story.outline.end
         fixed = blank(_WIDTH, HEIGHT)
         y = _draw_header(fixed, story, caption)
@@ -119,28 +149,21 @@ class Panel:
 
     def _show_time(self, minute: int) -> None:
         day = f"day {minute // DAY + 1}"
-        self._clock.show(
-            time_of_day(minute), self._scenario.calendar.day(minute), day, bool(daylight(minute))
-        )
+        self._clock.show(time_of_day(minute), self._scenario.calendar.day(minute), day, darkness(minute) < 1)
 
     def _add_to(self, log: Log, beat: Beat) -> None:
-        what, short = beat.what, self._short_names
+        what, short = beat.what, self._scenario.short_names
         if isinstance(what, Line):
-            title, colour = (
-                f"{short[what.speaker]} → {short[what.listener]}",
-                _lighter(self._colours[what.speaker]),
-            )
-            text = what.text
+            title, text = f"{short[what.speaker]} → {short[what.listener]}", what.text
+            colour = _lighter(self._colours[what.speaker])
         else:
             title, colour = "FROM OUTSIDE", VIOLET
-            text = (
-                f"{what.object}: {what.text}" if what.object else f"Whisper to {what.resident}: {what.text}"
-            )
+            text = f"{what.object or f'Whisper to {what.resident}'}: {what.text}"
         log.add(title, colour, time_of_day(beat.minute), [(text, PALE, 14, 4)])
 
     def _lay_out_roster(self, canvas: Canvas, fixed: Image.Image, y: int) -> int:
         """Left out if the town is too large. Returns the y below it."""
-        names, room = self._short_names, HEIGHT - y - _HEADING_HEIGHT
+        names, room = self._scenario.short_names, HEIGHT - y - _HEADING_HEIGHT
         lines = 2 if len(names) <= _FEW_RESIDENTS else 1
         size = next((s for s in _ROSTER_SIZES if len(names) * lines * typeface(s).line_height <= room), None)
         if size is None:
@@ -199,46 +222,3 @@ def _lighter(colour: Colour) -> Colour:
     """A resident's colour is made to lie under white text, and is too dark to be text here."""
     red, green, blue = ((3 * part + 2 * 255) // 5 for part in colour)
     return red, green, blue
-
-
-# § Render a town as an MP4 or a GIF, a tick at a time.
-
-_ENCODING = Encoding(frames_a_second=FRAMES_A_SECOND, rate_factor=28, most_kilobits_a_second=1450)
-# A GIF takes many times the bytes for each second in which a crowd moves.
-_GIF_SHARE, _CROWD = 0.4, 8
-
-
-def render_town(run: Run, out: Path, on_event: Listener = ignore) -> Path:
-    story = Story.of(run)
-    is_heavy = out.suffix.lower() == ".gif" and story.report.residents >= _CROWD
-    cut = cut_town(story, _GIF_SHARE if is_heavy else 1)
-    with writing(out, _ENCODING) as canvas:
-        for _ in zip(counting(cut.frames, on_event), _painting(canvas, run, story, cut), strict=True):
-            canvas.add_frame()
-    on_event(Working(TASK, cut.frames, cut.frames))
-    return out
-
-
-def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None]:
-    """Pauses whenever the canvas holds the next frame."""
-    town = unfounded(run)
-    scene = Scene(canvas, town)
-    panel = Panel(canvas, story, cut.caption, scene.colours, scene.short_names)
-    ticks = unfold(run, town)
-    scene.follow(next(ticks))
-    # A town that is still running may have more ticks by now.
-    for shot, tick in zip(cut.shots, ticks, strict=False):
-        scene.follow(tick)
-        if shot.frames:
-            panel.begin(town)
-        for frame in range(shot.frames):
-            beat = shot.beat_at(frame)
-            scene.show(shot, frame, beat)
-            panel.show(shot, frame, beat)
-            yield
-    scene.show(cut.shots[-1], cut.shots[-1].frames - 1, beat=None)
-    card = end_card(story, cut.caption)
-    canvas.paste(0, 0, laid_over(np.asarray(scene.stage.picture), card, (HEIGHT - card.height) // 2))
-    for _ in range(END_CARD_FRAMES):
-        panel.show_end()
-        yield

@@ -7,7 +7,6 @@ from typing import Literal
 
 from mario_llm.town.history import History
 from mario_llm.town.interview import LoggedAnswer
-from mario_llm.town.resident.act import first_texts
 from mario_llm.town.scenario import News, mentions_news
 from mario_llm.town.world import Line, Memory
 
@@ -84,7 +83,7 @@ class _Tracer:
     def trace(self) -> Spread:
         history, scenario = self._history, self._history.scenario
         for person in scenario.residents:
-            first = next(filter(self._mentions, first_texts(scenario, person)), None)
+            first = next(filter(self._mentions, scenario.first_memories(person)), None)
             if first is not None or person.name in self._news.known_by:
                 self._learn(person.name, scenario.start, "from the start", None, first or self._news.text)
         # Within a minute: an interview comes before the tick, and in it seeing, then speaking, then thinking.

@@ -16,7 +16,6 @@ from mario_llm.town.clock import DAY, HOUR
 from mario_llm.town.history import History
 from mario_llm.town.interview import INTERVIEW_CALLS
 from mario_llm.town.measures.news import Spread, spreads
-from mario_llm.town.resident.act import first_texts
 from mario_llm.town.scenario import named_in
 
 # § What each resident's thinking took, for each 24 hours since the town began.
@@ -132,8 +131,8 @@ def density_by_hour(history: History, found: tuple[Tie, ...]) -> tuple[Density, 
 
 def _first_ties(history: History) -> set[tuple[str, str]]:
     scenario = history.scenario
-    find = named_in(list(scenario.person))
-    named = {person.name: find("\n".join(first_texts(scenario, person))) for person in scenario.residents}
+    find = named_in(scenario)
+    named = {person.name: find("\n".join(scenario.first_memories(person))) for person in scenario.residents}
     homes = defaultdict(list)
     for person in scenario.residents:
         homes[person.home].append(person.name)

@@ -1,1 +1,1 @@
-"""Private: what a resident does, as in the diagram of Park et al."""
+"""What a resident does, a file for each box in the diagram of Park et al. `Simulation.tick` joins them."""

@@ -1,26 +1,13 @@
-"""Bodies: waking, walking, entering rooms, using objects and falling asleep. No model is asked here."""
+"""Act: waking, walking, entering rooms, using objects and falling asleep. No model is asked here."""
 
 from collections import Counter
-from collections.abc import Mapping
 
-from mario_llm.core.text import one_line
-from mario_llm.memory.gate import sentences
-from mario_llm.town.clock import HOUR, next_time
 from mario_llm.town.resident.perceive import knows_state, note_state
-from mario_llm.town.resident.plan import MAX_SUMMARY_CHARACTERS, with_the_way_there
-from mario_llm.town.scenario import Person, Scenario, address
-from mario_llm.town.world import Memory, Resident, Step, Thing, Town, Walk, current
-
-_USUAL_BEDTIME = 23 * HOUR
-_USUAL_WAKING = 7 * HOUR
+from mario_llm.town.resident.plan import departures
+from mario_llm.town.scenario import Scenario, address
+from mario_llm.town.world import Resident, Step, Thing, Town, Walk, current, partners, usual_night
 
 type _Occupancy = Counter[tuple[str, str | None]]
-
-
-def usual_night(now: int) -> tuple[int, int]:
-    """The next bedtime and waking of a resident who has planned none."""
-    bedtime = next_time(_USUAL_BEDTIME, now + 1)
-    return bedtime, next_time(_USUAL_WAKING, bedtime)
 
 
 def wake_and_arrive(town: Town) -> None:
@@ -33,14 +20,15 @@ def wake_and_arrive(town: Town) -> None:
             me.learn_of(me.place)
 
 
-def act(town: Town, partners: Mapping[str, str]) -> None:
+def act(town: Town) -> None:
     """In the scenario's order, so that of two who want the last place in a room the same one gets it."""
+    talking = partners(town.talks)
     occupancy: _Occupancy = Counter((me.place, me.room) for me in town.residents.values())
     for name, me in town.residents.items():
         if me.walk is not None or me.asleep_until is not None:
             continue
-        if name in partners:
-            me.activity, me.emoji = f"talking with {partners[name]}", "💬"
+        if name in talking:
+            me.activity, me.emoji = f"talking with {talking[name]}", "💬"
             continue
         occupancy[me.place, me.room] -= 1
         _follow_plan(town, name, occupancy)
@@ -70,8 +58,7 @@ def _follow_plan(town: Town, name: str, occupancy: _Occupancy) -> None:
 
 
 def _fall_asleep(me: Resident, bedroom: str, now: int) -> None:
-    promises = (with_the_way_there(promise, now).start for promise in me.appointments if promise.start > now)
-    me.asleep_until = min([me.wakes, *promises])
+    me.asleep_until = min([me.wakes, *departures(me, now)])
     me.room, me.activity, me.emoji = bedroom, "sleeping", "😴"
     me.day, me.hours, me.steps = (), (), ()
 
@@ -98,35 +85,4 @@ def _finish(town: Town, name: str, step: Step) -> None:
         note_state(town, me, where)
 
 
-# § The town before its first tick: where everyone stands, what they know, and their first memories.
-
-_LONGEST_MEMORY = 1_000
-
-
-def first_state(scenario: Scenario, person: Person) -> Resident:
-    bedtime, wakes = usual_night(scenario.start)
-    venues = (
-        news.gathering.place for news in scenario.news if news.gathering and person.name in news.known_by
-    )
-    return Resident(
-        place=person.starts_at,
-        room=scenario.place[person.starts_at].rooms[0].name,
-        summary=one_line(person.about, MAX_SUMMARY_CHARACTERS),
-        bedtime=bedtime,
-        wakes=wakes,
-        places=tuple(dict.fromkeys((*person.own_places, *venues, *person.knows))),
-        rooms={name: tuple(room.name for room in scenario.place[name].rooms) for name in person.own_places},
-    )
-
-
-def first_texts(scenario: Scenario, person: Person) -> list[str]:
-    about = [one_line(sentence, _LONGEST_MEMORY) for sentence in sentences(person.about)]
-    return [*about, *person.memories, *(news.text for news in scenario.news if person.name in news.known_by)]
-
-
-def first_memories(scenario: Scenario) -> list[Memory]:
-    return [
-        Memory(owner=person.name, kind="identity", text=text)
-        for person in scenario.residents
-        for text in first_texts(scenario, person)
-    ]
+first_texts = Scenario.first_memories

@@ -1,4 +1,4 @@
-"""A resident's means to think during one job of one tick: recall, ask and take note.
+"""Retrieve, ask and remember: what every job of a resident is done with, and the fields of its replies.
 
 A prompt is built only from the resident's own state and memories. What a mind notes is stored when the
 tick ends, so all jobs of a tick read the same memory, in whatever order they run.
@@ -9,7 +9,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from mario_llm.core.prompts import Prompts
@@ -19,19 +18,25 @@ from mario_llm.llm.types import Message, Request, Schema, object_of, one_of, tex
 from mario_llm.memory.records import MAX_TEXT_CHARACTERS, Record
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore
-from mario_llm.town import scenario as names
 from mario_llm.town.calls import Asker, CallName
 from mario_llm.town.clock import DAY, HOUR, on_tick, parse_time
-from mario_llm.town.scenario import Scenario
+from mario_llm.town.scenario import Scenario, matches
 from mario_llm.town.settings import TownSettings
 from mario_llm.town.world import Fallback, Kind, Memory, Resident
 
-# § The fields of a resident's replies, and how to read them.
-
-MAX_ACTIVITY_CHARACTERS = 100
-MAX_SPEECH_CHARACTERS = 500
 PLAIN_EMOJI = "🙂"
 YES_OR_NO = one_of(("yes", "no"))
+
+_MEMORY_CHARACTERS = {"full": 1_400, "brief": 520}
+_LONGEST_MEMORY = 400
+_LONGEST_ACTIVITY = 100
+_LONGEST_SPEECH = 500
+_CANDIDATES = 16
+_OFFERED_PLACES = 20
+_VOICE_LASTS = 2 * DAY
+# For an embedded model. Where one answer is right, chance only does harm.
+_TEMPERATURES = {"brief_rate": 0.0, "takeaway": 0.0, "appointment": 0.0, "interview": 0.3, "day": 0.4}
+_USUAL_TEMPERATURE = 0.7
 
 _WORD = "[A-Za-z0-9é'$:-]{1,18}"
 _ASKING = "What|What's|Who|How|Why|When|Where|Which|Will|Can|Do|Is|Are"
@@ -89,20 +94,20 @@ class Fields:
         return {"type": "string", "minLength": 2, "maxLength": most_characters}
 
 
-def read_text(reply: dict[str, Any], field: str, limit: int = MAX_SPEECH_CHARACTERS) -> str:
+def read_text(reply: dict[str, Any], field: str, limit: int = _LONGEST_SPEECH) -> str:
     if text := text_in(reply, field, limit):
         return text
     raise InvalidReply(f'it has no text in "{field}"')
 
 
 def read_activity(reply: dict[str, Any], field: str) -> str:
-    return _OPENING.sub("", read_text(reply, field, MAX_ACTIVITY_CHARACTERS)).rstrip(".。")
+    return _OPENING.sub("", read_text(reply, field, _LONGEST_ACTIVITY)).rstrip(".。")
 
 
 def read_choice(reply: dict[str, Any], field: str, choices: Collection[str]) -> str:
     """Another spelling of a choice, or a part of only one, is taken for it."""
     value = reply.get(field)
-    found = names.matches(one_line(value, 200), choices) if isinstance(value, str) else []
+    found = matches(one_line(value, 200), choices) if isinstance(value, str) else []
     if len(found) != 1:
         raise InvalidReply(f'"{field}" must be one of: {", ".join(choices)}')
     return found[0]
@@ -132,20 +137,6 @@ def read_emoji(reply: dict[str, Any], field: str) -> str:
     return text if is_emoji and not any(map(str.isalnum, text)) else _EMOJI.get(text, PLAIN_EMOJI)
 
 
-# § A resident's means to think during one job of one tick: recall, ask and take note.
-# A prompt is built only from the resident's own state and memories. What a mind notes is stored when the
-# tick ends, so all jobs of a tick read the same memory, in whatever order they run.
-
-_MEMORY_CHARACTERS = {"full": 1_400, "brief": 520}
-_LONGEST_MEMORY = 400
-_CANDIDATES = 16
-_OFFERED_PLACES = 20
-_VOICE_LASTS = 2 * DAY
-# For an embedded model. Where one answer is right, chance only does harm.
-_TEMPERATURES = {"brief_rate": 0.0, "takeaway": 0.0, "appointment": 0.0, "interview": 0.3, "day": 0.4}
-_USUAL_TEMPERATURE = 0.7
-
-
 @dataclass(frozen=True)
 class Faculties:
     """What all the minds of a town think with."""
@@ -156,12 +147,10 @@ class Faculties:
     prompts: Prompts
     asker: Asker
 
-    @cached_property
-    def numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.scenario.person)}
-
 
 class Mind:
+    """One resident during one job."""
+
     def __init__(self, faculties: Faculties, name: str, me: Resident, now: int) -> None:
         self.faculties = faculties
         self.scenario = faculties.scenario
@@ -247,7 +236,7 @@ class Mind:
         )
 
     def call_name(self, purpose: str) -> str:
-        return str(CallName(self.now, self.faculties.numbers[self.name], purpose))
+        return str(CallName(self.now, self.scenario.numbers[self.name], purpose))
 
     def fall_back(self, purpose: str, problem: str) -> None:
         self.fallbacks.append(Fallback(resident=self.name, call=purpose, problem=problem))

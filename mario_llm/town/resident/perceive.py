@@ -1,13 +1,13 @@
-"""What each resident takes in: the people and objects of their own room, and nothing else."""
+"""Perceive: the people and objects of one's own room, and nothing else."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mario_llm.core.run import derive_seed
 from mario_llm.town.scenario import IDLE, address
-from mario_llm.town.world import Memory, Resident, Town
+from mario_llm.town.world import Memory, Resident, Talk, Town, partners
 
 _ATTENTION = 3
 """The most people, and the most objects, that one takes in during a tick."""
@@ -23,8 +23,9 @@ class Sight:
     """Those whom they could talk to, with what each is doing."""
 
 
-def perceive(town: Town, talking: Collection[str], parting: Collection[str], seed: int) -> dict[str, Sight]:
+def perceive(town: Town, ended: Sequence[Talk], seed: int) -> dict[str, Sight]:
     """For all who are awake and indoors. It also updates what each has seen."""
+    talking, busy = partners(town.talks), partners((*town.talks, *ended))
     rooms: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, resident in town.residents.items():
         if resident.room is not None and resident.asleep_until is None:
@@ -33,7 +34,7 @@ def perceive(town: Town, talking: Collection[str], parting: Collection[str], see
     for (place, room), present in rooms.items():
         # In a crowd, the same few must not always be the ones who are noticed.
         present.sort(key=lambda name: derive_seed(seed, town.now, name))
-        is_free = {n: n not in talking and n not in parting and _is_free(town, n) for n in present}
+        is_free = {n: n not in busy and _is_free(town, n) for n in present}
         free = [name for name in present if is_free[name]]
         occupied = [name for name in present if town.residents[name].using or name in talking]
         for name in present:
@@ -62,9 +63,8 @@ def unexpired(times: dict[str, int], now: int) -> dict[str, int]:
 
 
 def _is_free(town: Town, name: str) -> bool:
-    resident = town.residents[name]
-    is_let_in = town.scenario.admits(name, resident.place, town.now)
-    return bool(resident.activity) and is_let_in and resident.rests_until <= town.now < resident.bedtime
+    me = town.residents[name]
+    return bool(me.activity) and town.admits(name) and me.rests_until <= town.now < me.bedtime
 
 
 def _others(name: str, present: list[str], not_before: dict[str, int], now: int) -> Iterator[str]:

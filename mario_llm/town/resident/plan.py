@@ -1,9 +1,8 @@
-"""Plan just in time: only the level that has run out, and only for now."""
+"""Plan: the day in a few parts, a part by the hour, and an hour in steps. Each is made when it is due."""
 
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from mario_llm.llm.caller import InvalidReply
@@ -20,54 +19,7 @@ from mario_llm.town.resident.mind import (
     read_time,
 )
 from mario_llm.town.scenario import IDLE, address, names_in
-from mario_llm.town.world import Part, Step, after, before, current
-
-# § Make a model's times add up: a plan covers its stretch with no gap and no overlap.
-
-_TIME_TO_GET_THERE = 15
-_SHORTEST_LAST_HOUR = 20
-
-
-def in_order(parts: Sequence[Part], start: int, end: int) -> tuple[Part, ...]:
-    """Only the parts' starts count. Each lasts until the next, and the first begins at `start`."""
-    ordered = sorted(parts, key=lambda part: part.start)
-    by_start = {max(part.start, start): part for part in ordered if part.start < end} or {start: ordered[0]}
-    borders = itertools.pairwise([start, *list(by_start)[1:], end])
-    return tuple(
-        part.model_copy(update={"start": begins, "end": ends})
-        for part, (begins, ends) in zip(by_start.values(), borders, strict=True)
-    )
-
-
-def spliced(parts: Sequence[Part], new: Part) -> tuple[Part, ...]:
-    """With `new` in place of whatever it overlaps. A part that ended before it is drawn out to meet it."""
-    earlier = before(parts, new.start)
-    if earlier:
-        earlier = (*earlier[:-1], earlier[-1].model_copy(update={"end": new.start}))
-    return (*earlier, new, *after(parts, new.end))
-
-
-def with_the_way_there(appointment: Part, now: int) -> Part:
-    return appointment.model_copy(update={"start": max(appointment.start - _TIME_TO_GET_THERE, now)})
-
-
-def hour_borders(start: int, end: int, most_hours: int) -> list[int]:
-    """A short rest joins the hour before it."""
-    return [start, *range(start + HOUR, end - _SHORTEST_LAST_HOUR + 1, HOUR), end][: most_hours + 1]
-
-
-def scaled_borders(lengths: Sequence[int], start: int, end: int) -> list[int]:
-    """For spans of these relative lengths, each at least a tick long. There must be room for them."""
-    borders = [start]
-    for number, done in enumerate(itertools.accumulate(lengths), 1):
-        wanted = start + on_tick((end - start) * done / sum(lengths))
-        borders.append(min(max(wanted, borders[-1] + TICK), end - (len(lengths) - number) * TICK))
-    return borders
-
-
-# § The broad strokes: who a resident now is, their day in a few parts, and a part by the hour.
-
-MAX_SUMMARY_CHARACTERS = 900
+from mario_llm.town.world import MAX_SUMMARY_CHARACTERS, Part, Resident, Step, after, before, current
 
 _PARTS = 8
 _BRIEF_WINDOWS = (1, 6, 12, 18, 26)
@@ -78,16 +30,62 @@ _LATEST_BEDTIME = 3 * HOUR
 _BEDTIMES_SPAN = 7 * HOUR
 _WAKING_TIMES = range(4 * HOUR, 11 * HOUR + 1, _HALF_HOUR)
 _RECENT_PAST = 4 * HOUR
+_TIME_TO_GET_THERE = 15
+_SHORTEST_LAST_HOUR = 20
+_LENGTHS = (15, 30, 60)
+_USUAL_LENGTH = 30
+
+_MINUTES_A_STEP = {"full": 12, "brief": 15}
+_STEP_LENGTHS = (5, 10, 15)
+_MOST_STEPS = 7
+_OFFERED_SPOTS = 24
+_MAX_STATE_CHARACTERS = 60
+_TEXT = {"type": "string"}
+_BRIEF_ENDINGS = {"unchanged": "", "back to normal": IDLE}
+"""Asked for a state in its own words, a small model writes the name of the spot."""
 
 
-@dataclass(frozen=True)
-class _Day:
-    parts: tuple[Part, ...]
-    bedtime: int
-    wakes: int
+def plan(mind: Mind, reason_to_change: str) -> None:
+    """Before bedtime, it leaves the resident a step to take here, or a place to walk to."""
+    me, now = mind.me, mind.now
+    can_go_on = current(me.steps, now) and mind.can_reach(me.place) and not reason_to_change
+    if can_go_on or now >= me.bedtime:
+        return
+    me.appointments = tuple(appointment for appointment in me.appointments if appointment.end > now)
+    if me.summary_is_due and mind.settings.remembers:
+        _renew_summary(mind)
+    me.summary_is_due = False
+    if mind.settings.plans and not me.day:
+        _plan_day(mind)
+    intended = current(me.hours, now) or current(me.day, now)
+    if reason_to_change or intended is None:
+        _choose_next(mind, reason_to_change)
+    elif not mind.can_reach(intended.place):
+        hours = mind.scenario.place[intended.place].opening_hours
+        _choose_next(mind, f"{intended.place} is closed. It is open {hours}.")
+    elif current(me.hours, now) is None:
+        _plan_hours(mind, intended)
+    hour = current(me.hours, now)
+    if hour is not None and hour.place == me.place and current(me.steps, now) is None:
+        _plan_steps(mind, hour)
 
 
-def renew_summary(mind: Mind) -> None:
+def add_appointment(mind: Mind, appointment: Part) -> None:
+    """Work an appointment of today into the plan, whatever else was planned for that time."""
+    me = mind.me
+    if me.day and appointment.start < next_time(_LATEST_BEDTIME, mind.now + 1):
+        part = _with_the_way_there(appointment, mind.now)
+        me.day = spliced(me.day, part)
+        me.bedtime = max(me.bedtime, part.end)
+        me.cut_plans(part.start)
+
+
+def departures(me: Resident, now: int) -> list[int]:
+    """When they must set out for each appointment that is still to come."""
+    return [_with_the_way_there(each, now).start for each in me.appointments if each.start > now]
+
+
+def _renew_summary(mind: Mind) -> None:
     memories = mind.recall(f"What matters most to {mind.name}", "Recent plans, news and feelings", most=10)
     summary = mind.ask(
         "summary",
@@ -98,7 +96,7 @@ def renew_summary(mind: Mind) -> None:
     mind.summary = mind.me.summary = summary or mind.summary
 
 
-def plan_day(mind: Mind) -> None:
+def _plan_day(mind: Mind) -> None:
     me, calendar, places = mind.me, mind.scenario.calendar, mind.places()
     latest = next_time(_LATEST_BEDTIME, mind.now + 1)
     bedtimes = [time for time in range(latest - _BEDTIMES_SPAN, latest + 1, _HALF_HOUR) if time > mind.now]
@@ -124,25 +122,53 @@ def plan_day(mind: Mind) -> None:
     if day is None:
         me.day = (Part(start=mind.now, end=me.bedtime, activity="passing the time", place=me.place),)
     else:
-        me.day, me.bedtime, me.wakes = day.parts, day.bedtime, day.wakes
+        me.day, me.bedtime, me.wakes = day
     for appointment in promised:
-        keep(mind, appointment)
+        add_appointment(mind, appointment)
     if day is not None:
         outline = "; ".join(f"{time_of_day(p.start)} {p.activity} ({p.place})" for p in me.day)
         mind.remember("plan", f"My plan for {calendar.day(mind.now)}: {outline}.")
 
 
-def keep(mind: Mind, appointment: Part) -> None:
-    """Work an appointment of today into the plan, whatever else was planned for that time."""
-    me = mind.me
-    if me.day and appointment.start < next_time(_LATEST_BEDTIME, mind.now + 1):
-        part = with_the_way_there(appointment, mind.now)
-        me.day = spliced(me.day, part)
-        me.bedtime = max(me.bedtime, part.end)
-        me.cut_plans(part.start)
+def _start_times(mind: Mind, latest: int) -> list[list[int]]:
+    """The choices for each part. A small model keeps no order, so each of its parts has a window."""
+    later = list(range(mind.now - mind.now % _HALF_HOUR + _HALF_HOUR, latest, _HALF_HOUR))
+    if not mind.settings.is_brief:
+        return [[mind.now], *[later] * min(_PARTS - 1, len(later))]
+    return [
+        [mind.now],
+        *filter(None, (later[start:end] for start, end in itertools.pairwise(_BRIEF_WINDOWS))),
+    ]
 
 
-def plan_hours(mind: Mind, part: Part) -> None:
+def _read_day(
+    reply: dict[str, Any], count: int, places: list[str], now: int, bedtimes: list[int]
+) -> tuple[tuple[Part, ...], int, int]:
+    """Its parts, the bedtime and the next waking."""
+
+    def moment(field: str) -> int:
+        return now - _RECENT_PAST + (read_time(reply, field) - now + _RECENT_PAST) % DAY
+
+    parts = [
+        Part(
+            start=moment(f"start_{number}"),
+            end=0,
+            activity=read_activity(reply, f"activity_{number}"),
+            place=read_choice(reply, f"place_{number}", places),
+        )
+        for number in range(1, count + 1)
+        if text_in(reply, f"activity_{number}", 10)
+    ]
+    if not parts:
+        raise InvalidReply('it has no text in "activity_1"')
+    # Noon before the night is the middle of the wrong answers on either side.
+    wanted = next_time(read_time(reply, "bedtime"), bedtimes[-1] - 15 * HOUR)
+    bedtime = min(max(wanted, bedtimes[0]), bedtimes[-1])
+    waking = min(max(read_time(reply, "wake_up"), _WAKING_TIMES[0]), _WAKING_TIMES[-1])
+    return in_order(parts, now, bedtime), bedtime, next_time(waking, bedtime)
+
+
+def _plan_hours(mind: Mind, part: Part) -> None:
     """The rest of this part of the day, or its next few hours."""
     borders = hour_borders(mind.now, part.end, 2 if mind.settings.is_brief else _HOURS_AT_ONCE)
     spans = list(itertools.pairwise(borders))
@@ -164,53 +190,40 @@ def plan_hours(mind: Mind, part: Part) -> None:
     )
 
 
-def _start_times(mind: Mind, latest: int) -> list[list[int]]:
-    """The choices for each part. A small model keeps no order, so each of its parts has a window."""
-    later = list(range(mind.now - mind.now % _HALF_HOUR + _HALF_HOUR, latest, _HALF_HOUR))
-    if not mind.settings.is_brief:
-        return [[mind.now], *[later] * min(_PARTS - 1, len(later))]
-    return [
-        [mind.now],
-        *filter(None, (later[start:end] for start, end in itertools.pairwise(_BRIEF_WINDOWS))),
-    ]
+def _choose_next(mind: Mind, reason: str) -> None:
+    """Something else from now on. The rest of the plan follows it."""
+    me, now = mind.me, mind.now
+    places = [place for place in dict.fromkeys((me.place, *mind.places())) if mind.can_reach(place)]
+
+    def part(activity: str, place: str, minutes: int) -> Part:
+        end = now + mind.scenario.walk(me.place, place) + on_tick(minutes)
+        ends = [end, me.bedtime, *(start for start in departures(me, now) if start > now)]
+        return Part(start=now, end=min(ends), activity=activity, place=place)
+
+    def read(reply: dict[str, Any]) -> Part:
+        minutes = read_number(reply, "minutes", _LENGTHS[0], _LENGTHS[-1]) or _USUAL_LENGTH
+        return part(read_activity(reply, "activity"), read_choice(reply, "place", places), minutes)
+
+    # Reminded of its plans, a small model keeps to them whatever has happened.
+    recalls = not (reason and mind.settings.is_brief)
+    chosen = mind.ask(
+        "next",
+        {
+            "activity": mind.fields.activity(is_future=bool(reason)),
+            "place": one_of(places),
+            "minutes": one_of(_LENGTHS),
+        },
+        read,
+        reason=reason,
+        activity=me.activity,
+        place=me.place,
+        places=[mind.describe(place) for place in places],
+        memories=mind.recall(reason or f"What {mind.name} means to do today", most=5) if recalls else [],
+    ) or part("passing the time", places[0], _USUAL_LENGTH)
+    me.hours, me.steps = (chosen, *after(me.hours, chosen.end)), ()
 
 
-def _read_day(reply: dict[str, Any], count: int, places: list[str], now: int, bedtimes: list[int]) -> _Day:
-    def moment(field: str) -> int:
-        return now - _RECENT_PAST + (read_time(reply, field) - now + _RECENT_PAST) % DAY
-
-    parts = [
-        Part(
-            start=moment(f"start_{number}"),
-            end=0,
-            activity=read_activity(reply, f"activity_{number}"),
-            place=read_choice(reply, f"place_{number}", places),
-        )
-        for number in range(1, count + 1)
-        if text_in(reply, f"activity_{number}", 10)
-    ]
-    if not parts:
-        raise InvalidReply('it has no text in "activity_1"')
-    # Noon before the night is the middle of the wrong answers on either side.
-    wanted = next_time(read_time(reply, "bedtime"), bedtimes[-1] - 15 * HOUR)
-    bedtime = min(max(wanted, bedtimes[0]), bedtimes[-1])
-    waking = min(max(read_time(reply, "wake_up"), _WAKING_TIMES[0]), _WAKING_TIMES[-1])
-    return _Day(in_order(parts, now, bedtime), bedtime, next_time(waking, bedtime))
-
-
-# § The finest plan: an hour in steps of some minutes, each with its room and object, made on the spot.
-
-_MINUTES_A_STEP = {"full": 12, "brief": 15}
-_STEP_LENGTHS = (5, 10, 15)
-_MOST_STEPS = 7
-_OFFERED_SPOTS = 24
-_MAX_STATE_CHARACTERS = 60
-_TEXT = {"type": "string"}
-_BRIEF_ENDINGS = {"unchanged": "", "back to normal": IDLE}
-"""Asked for a state in its own words, a small model writes the name of the spot."""
-
-
-def plan_steps(mind: Mind, hour: Part) -> None:
+def _plan_steps(mind: Mind, hour: Part) -> None:
     me, fields, is_brief = mind.me, mind.fields, mind.settings.is_brief
     minutes = hour.end - mind.now
     count = min(math.ceil(minutes / _MINUTES_A_STEP[mind.settings.prompt_style]), _MOST_STEPS)
@@ -297,63 +310,41 @@ def _read_ending(reply: dict[str, Any], field: str) -> str:
     return _BRIEF_ENDINGS.get(state.lower(), state)
 
 
-# § Plan just in time: only the level that has run out, and only for now.
-
-_LENGTHS = (15, 30, 60)
-_USUAL_LENGTH = 30
+# A model's times seldom add up. These make a plan cover its stretch with no gap and no overlap.
 
 
-def plan(mind: Mind, reason_to_change: str = "") -> None:
-    """Afterwards the resident has a step to take here, or a place to walk to."""
-    me, now = mind.me, mind.now
-    me.appointments = tuple(appointment for appointment in me.appointments if appointment.end > now)
-    if me.summary_is_due and mind.settings.remembers:
-        renew_summary(mind)
-    me.summary_is_due = False
-    if mind.settings.plans and not me.day:
-        plan_day(mind)
-    intended = current(me.hours, now) or current(me.day, now)
-    if reason_to_change or intended is None:
-        _choose_next(mind, reason_to_change)
-    elif not mind.can_reach(intended.place):
-        hours = mind.scenario.place[intended.place].opening_hours
-        _choose_next(mind, f"{intended.place} is closed. It is open {hours}.")
-    elif current(me.hours, now) is None:
-        plan_hours(mind, intended)
-    hour = current(me.hours, now)
-    if hour is not None and hour.place == me.place and current(me.steps, now) is None:
-        plan_steps(mind, hour)
+def in_order(parts: Sequence[Part], start: int, end: int) -> tuple[Part, ...]:
+    """Only the parts' starts count. Each lasts until the next, and the first begins at `start`."""
+    ordered = sorted(parts, key=lambda part: part.start)
+    by_start = {max(part.start, start): part for part in ordered if part.start < end} or {start: ordered[0]}
+    borders = itertools.pairwise([start, *list(by_start)[1:], end])
+    return tuple(
+        part.model_copy(update={"start": begins, "end": ends})
+        for part, (begins, ends) in zip(by_start.values(), borders, strict=True)
+    )
 
 
-def _choose_next(mind: Mind, reason: str) -> None:
-    """Something else from now on. The rest of the plan follows it."""
-    me, now = mind.me, mind.now
-    places = [place for place in dict.fromkeys((me.place, *mind.places())) if mind.can_reach(place)]
+def spliced(parts: Sequence[Part], new: Part) -> tuple[Part, ...]:
+    """With `new` in place of whatever it overlaps. A part that ended before it is drawn out to meet it."""
+    earlier = before(parts, new.start)
+    if earlier:
+        earlier = (*earlier[:-1], earlier[-1].model_copy(update={"end": new.start}))
+    return (*earlier, new, *after(parts, new.end))
 
-    def part(activity: str, place: str, minutes: int) -> Part:
-        end = now + mind.scenario.walk(me.place, place) + on_tick(minutes)
-        promises = (with_the_way_there(promise, now).start for promise in me.appointments)
-        ends = [end, me.bedtime, *(start for start in promises if start > now)]
-        return Part(start=now, end=min(ends), activity=activity, place=place)
 
-    def read(reply: dict[str, Any]) -> Part:
-        minutes = read_number(reply, "minutes", _LENGTHS[0], _LENGTHS[-1]) or _USUAL_LENGTH
-        return part(read_activity(reply, "activity"), read_choice(reply, "place", places), minutes)
+def _with_the_way_there(appointment: Part, now: int) -> Part:
+    return appointment.model_copy(update={"start": max(appointment.start - _TIME_TO_GET_THERE, now)})
 
-    # Reminded of its plans, a small model keeps to them whatever has happened.
-    recalls = not (reason and mind.settings.is_brief)
-    chosen = mind.ask(
-        "next",
-        {
-            "activity": mind.fields.activity(is_future=bool(reason)),
-            "place": one_of(places),
-            "minutes": one_of(_LENGTHS),
-        },
-        read,
-        reason=reason,
-        activity=me.activity,
-        place=me.place,
-        places=[mind.describe(place) for place in places],
-        memories=mind.recall(reason or f"What {mind.name} means to do today", most=5) if recalls else [],
-    ) or part("passing the time", places[0], _USUAL_LENGTH)
-    me.hours, me.steps = (chosen, *after(me.hours, chosen.end)), ()
+
+def hour_borders(start: int, end: int, most_hours: int) -> list[int]:
+    """A short rest joins the hour before it."""
+    return [start, *range(start + HOUR, end - _SHORTEST_LAST_HOUR + 1, HOUR), end][: most_hours + 1]
+
+
+def scaled_borders(lengths: Sequence[int], start: int, end: int) -> list[int]:
+    """For spans of these relative lengths, each at least a tick long. There must be room for them."""
+    borders = [start]
+    for number, done in enumerate(itertools.accumulate(lengths), 1):
+        wanted = start + on_tick((end - start) * done / sum(lengths))
+        borders.append(min(max(wanted, borders[-1] + TICK), end - (len(lengths) - number) * TICK))
+    return borders

@@ -1,4 +1,4 @@
-"""On seeing something new: go on, talk to someone, or change the plan."""
+"""React to something new: go on, talk to someone, or change the plan."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,8 @@ class Intent:
 
 
 def react(mind: Mind, sight: Sight) -> Intent:
+    if not (sight.changes or sight.people):
+        return Intent()
     me, now = mind.me, mind.now
     seen = [*sight.changes, *(f"{name} is here, {activity}." for name, activity in sight.people.items())]
     intents = {f"talk to {name}": Intent(talk_to=name) for name in sight.people}

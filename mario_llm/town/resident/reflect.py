@@ -1,4 +1,4 @@
-"""Work on the memory itself: rate new memories in batches, and reflect once enough has gathered."""
+"""Reflect: rate new memories in batches, and draw insights from them once enough importance has gathered."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,11 +33,16 @@ def queue_rating(me: Resident, memory_id: int, now: int, prompt_style: str) -> N
     me.unrated += (memory_id,)
 
 
-def is_rating_due(me: Resident, now: int) -> bool:
-    return len(me.unrated) >= _BATCH or (bool(me.unrated) and now >= me.rate_by)
+def reflect(mind: Mind, journal: Journal) -> None:
+    me = mind.me
+    if mind.settings.reflects and me.gathered >= mind.scenario.reflect_after:
+        me.gathered = 0
+        _draw_insights(mind, journal)
+    elif len(me.unrated) >= _BATCH or (me.unrated and mind.now >= me.rate_by):
+        _rate(mind)
 
 
-def rate(mind: Mind) -> None:
+def _rate(mind: Mind) -> None:
     """A memory that gets no rating keeps the middling one that it was stored with."""
     me = mind.me
     records = mind.faculties.store.get_many(me.unrated[:_BATCH])
@@ -50,7 +55,7 @@ def rate(mind: Mind) -> None:
             me.gathered += 0 if record.kind == "identity" else rating
 
 
-def reflect(mind: Mind, journal: Journal) -> None:
+def _draw_insights(mind: Mind, journal: Journal) -> None:
     faculties, language = mind.faculties, mind.settings.language
     tuning = _BRIEF_REFLECTION | {"opening": "I think that " if is_english(language) else ""}
     settings = ReflectionSettings(

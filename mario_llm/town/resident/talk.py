@@ -1,15 +1,16 @@
-"""Conversation, turn by turn. Each speaker has only their own memories and what was said aloud."""
+"""Talk: who begins a conversation, its turns, its end, and what each keeps of it.
 
-from collections.abc import Sequence
+Each speaker has only their own memories and what was said aloud.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mario_llm.llm.caller import InvalidReply
 from mario_llm.llm.types import one_of
 from mario_llm.memory.records import Record, normalised
-from mario_llm.town import scenario
 from mario_llm.town.archive import INNER_VOICE
 from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, time_of_day, times_in
-from mario_llm.town.resident import plan
 from mario_llm.town.resident.mind import (
     YES_OR_NO,
     Mind,
@@ -21,14 +22,44 @@ from mario_llm.town.resident.mind import (
     read_yes,
 )
 from mario_llm.town.resident.perceive import unexpired
-from mario_llm.town.scenario import held_by, named_in
-from mario_llm.town.world import Line, Part, Talk
+from mario_llm.town.resident.plan import add_appointment
+from mario_llm.town.resident.react import Intent
+from mario_llm.town.scenario import Edit, held_by, named_in, names_in
+from mario_llm.town.world import Line, Part, Talk, Town
 
 _MOST_LINES = 7
 _LINES_A_TICK = 2
 _TASKS = ("tell", "ask", "answer", "tell", "part")
 _WORTH_TELLING = "News, events and plans worth telling"
 _TOLD = " told me: "
+_REST_AFTER_TALK = 20
+_TALK_AGAIN_AFTER = 3 * HOUR
+_DAYS_AHEAD = 7
+_LENGTHS = (30, 60, 120, 180)
+_MOST_APPOINTMENTS = 10
+
+
+def pair_up(town: Town, intents: Mapping[str, Intent]) -> list[Talk]:
+    """Nobody is drawn away from something that they have just decided to deal with."""
+    taken = {name for name, intent in intents.items() if intent.reason_to_change}
+    talks = []
+    for name, intent in intents.items():
+        if intent.talk_to is not None and taken.isdisjoint(people := (name, intent.talk_to)):
+            taken.update(people)
+            talks.append(Talk(id=f"{town.now}-{town.scenario.numbers[name]}", people=people))
+    return talks
+
+
+def end_talks(town: Town, edits: Sequence[Edit]) -> list[Talk]:
+    """Take out those that are over. Closing time breaks one off, and so does a sudden change in its room."""
+    ended = []
+    for talk in town.talks:
+        me = town.residents[talk.people[0]]
+        is_startled = any(names_in(edit.object or "")[:2] == [me.place, me.room] for edit in edits)
+        if talk.is_over or is_startled or not all(map(town.admits, talk.people)):
+            ended.append(talk)
+    town.talks = tuple(talk for talk in town.talks if talk not in ended)
+    return ended
 
 
 def converse(talk: Talk, minds: Sequence[Mind]) -> Talk:
@@ -41,7 +72,7 @@ def converse(talk: Talk, minds: Sequence[Mind]) -> Talk:
     return talk
 
 
-def transcript(talk: Talk) -> list[dict[str, str]]:
+def _transcript(talk: Talk) -> list[dict[str, str]]:
     return [{"speaker": line.speaker, "text": line.text} for line in talk.lines]
 
 
@@ -77,7 +108,7 @@ def _free_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None
         place=mind.me.place,
         activity=mind.me.using.activity if mind.me.using else "",
         memories=mind.recall(_WORTH_TELLING, _heard(talk.lines[-1]) if talk.lines else listener),
-        lines=transcript(talk),
+        lines=_transcript(talk),
         may_end=may_end,
         is_last=number == _MOST_LINES,
     )
@@ -93,7 +124,7 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
         if record.kind == "heard":
             return source != listener and not record.text.endswith(('?"', '？"'))
         if record.kind == "voice":
-            return named_in(list(mind.scenario.person))(record.text) <= {mind.name, listener}
+            return named_in(mind.scenario)(record.text) <= {mind.name, listener}
         return record.kind == "identity" or (record.kind == "observation" and source is None)
 
     memories = []
@@ -117,16 +148,8 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
     )
 
 
-# § After a conversation: what a resident keeps of it, and any meeting that they agreed to.
-
-_REST_AFTER_TALK = 20
-_TALK_AGAIN_AFTER = 3 * HOUR
-_DAYS_AHEAD = 7
-_LENGTHS = (30, 60, 120, 180)
-_MOST_APPOINTMENTS = 10
-
-
-def take_away(mind: Mind, talk: Talk) -> None:
+def sum_up(mind: Mind, talk: Talk) -> None:
+    """Remember what came of a conversation, and any meeting that was agreed."""
     me, (partner,) = mind.me, set(talk.people) - {mind.name}
     me.rests_until = mind.now + _REST_AFTER_TALK
     me.passed = unexpired(me.passed, mind.now) | {partner: mind.now + _TALK_AGAIN_AFTER}
@@ -148,7 +171,7 @@ def take_away(mind: Mind, talk: Talk) -> None:
         | ({"agreed": YES_OR_NO} if may_agree else {}),
         read,
         partner=partner,
-        lines=transcript(talk),
+        lines=_transcript(talk),
         may_agree=may_agree,
     )
     if kept is not None:
@@ -183,7 +206,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
         },
         read,
         partner=partner,
-        lines=transcript(talk),
+        lines=_transcript(talk),
         places=places,
         days=list(days),
     )
@@ -192,7 +215,7 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
     # The newer promise wins where two clash.
     others = [a for a in me.appointments if a.end <= appointment.start or appointment.end <= a.start]
     me.appointments = tuple(sorted([*others[: _MOST_APPOINTMENTS - 1], appointment], key=lambda a: a.start))
-    plan.keep(mind, appointment)
+    add_appointment(mind, appointment)
     when = f"{calendar.moment(appointment.start)}, at {appointment.place}"
     text = f"I agreed with {partner} on this: {appointment.activity}, {when}."
     mind.remember("plan", text, evidence=heard, source=partner, talk=talk.id)
@@ -207,6 +230,6 @@ def _times(mind: Mind, talk: Talk) -> list[str]:
 
 def _places(mind: Mind, talk: Talk) -> list[str]:
     if mind.settings.is_brief:
-        named = (place for line in talk.lines for place in scenario.held_by(line.text, mind.places()))
+        named = (place for line in talk.lines for place in held_by(line.text, mind.places()))
         return list(dict.fromkeys(named)) or [mind.me.place]
     return mind.places()

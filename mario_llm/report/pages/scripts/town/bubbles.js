@@ -16,7 +16,8 @@ let shownLines = "";
 
 // Where the resident stands once they have settled, so that the bubble need not move.
 function anchorOf(resident) {
-  const [x, y] = (standing.seats.get(resident)?.point ?? resident.point).map((units) => units * camera.zoom);
+  const { room, way } = spotAt(resident, clock.minute);
+  const [x, y] = (room ? way[0] : resident.point).map((units) => units * camera.zoom);
   return [x - resident.size / 2, y - resident.size / 2, resident.size, resident.size];
 }
 

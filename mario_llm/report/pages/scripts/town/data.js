@@ -46,11 +46,8 @@ function shortTime(minute) {
 }
 
 // With a `room`, or on a walk to the `place`.
-function whereAt(resident, minute) {
-  const [number, roomOrRoute, start, end] = valueAt(resident.where, minute);
-  const place = places[number];
-  if (end !== undefined) return { place, walk: { route: town.routes[roomOrRoute], start, end } };
-  return { place, room: place.rooms.find((room) => room.name === text(roomOrRoute)) ?? place.rooms[0] };
+function spotAt(resident, minute) {
+  return spots[valueAt(resident.spot, minute)];
 }
 
 function doingAt(resident, minute) {
@@ -58,18 +55,13 @@ function doingAt(resident, minute) {
   return { activity, emoji };
 }
 
-function isOpen({ opens, closes }, minute) {
-  if (opens === null || closes === null || opens === closes) return true;
-  return (minute - opens + DAY) % DAY < (closes - opens + DAY) % DAY;
+function isListed(place, track, minute) {
+  return valueAt(track, minute).some((number) => places[number] === place);
 }
 
 function thingAt(thing, minute) {
-  const [state, user, use] = valueAt(thing.track, minute) ?? [thing.first, null];
-  // A stove that was set on fire stays marked while someone is at it.
-  const isSet = until(thing.edits, minute).at(-1)?.text === text(state);
-  if (isSet) return { state: text(state), user: residents[user], mark: "outside" };
-  if (user !== null) return { state: text(use), user: residents[user], mark: "used" };
-  return { state: text(state), mark: state === thing.first ? "" : "changed" };
+  const [state, user, mark] = valueAt(thing.track, minute) ?? [thing.first];
+  return { state: text(state), user: residents[user], mark: mark === undefined ? "" : text(mark) };
 }
 
 function knowersAt(news, minute) {
@@ -81,27 +73,29 @@ function talksAt(minute) {
 }
 
 const residentsByName = new Map(residents.map((resident) => [resident.name, resident]));
-const firstNames = residents.map((resident) => resident.name.split(" ")[0]);
 residents.forEach((resident, number) => {
-  const first = firstNames[number];
-  const isUnique = firstNames.indexOf(first) === firstNames.lastIndexOf(first);
-  Object.assign(resident, { number, shortName: isUnique ? first : resident.name });
-  resident.memories = resident.memories.map(([minute, id, kind, words, importance, ratedAt, evidence, repeats]) => {
-    return { minute, id, kind: text(kind), words, importance, ratedAt, evidence, repeats };
+  resident.number = number;
+  resident.memories = resident.memories.map(([minute, id, kind, words, importance, wait, evidence, ...repeats]) => {
+    return { minute, id, kind: text(kind), words, importance, ratedAt: minute + wait, evidence, repeats };
   });
 });
 
 const thingsByAddress = new Map();
 for (const place of places) {
   for (const room of place.rooms) {
-    room.things = room.things.map(([name, first, track]) => ({ name, first, track, room, place, edits: [] }));
+    room.things = room.things.map(([name, first, track]) => ({ name, first, track, room, place }));
     for (const thing of room.things) thingsByAddress.set([place.name, room.name, thing.name].join(": "), thing);
   }
 }
 
+const spots = town.spots.map(([number, way, space, roomOrStart, end, lead]) => {
+  const spot = { place: places[number], way: town.ways[way], space };
+  if (end !== undefined) return { ...spot, start: roomOrStart, end, lead };
+  return { ...spot, room: spot.place.rooms.find((room) => room.name === text(roomOrStart)) };
+});
+
 for (const edit of town.edits) {
   edit.thing = thingsByAddress.get(edit.object);
-  edit.thing?.edits.push(edit);
   edit.people = edit.thing ? [] : [residentsByName.get(edit.resident)];
   edit.kind = edit.thing ? "set" : "whisper";
   edit.words = edit.thing ? `${edit.object} is set to “${edit.text}”` : `Whisper to ${edit.resident}: “${edit.text}”`;
@@ -119,7 +113,10 @@ for (const talk of town.talks) {
 }
 
 for (const { knowers, invented } of town.news) {
+  // An interview may come after the last tick.
+  for (const one of invented) Object.assign(one, { how: "invented", minute: Math.min(one.minute, town.last) });
   for (const entry of [...knowers, ...invented]) {
-    Object.assign(entry, { resident: residents[entry.who], teller: residents[entry.through] });
+    const [resident, teller] = [entry.resident, entry.through].map((name) => residentsByName.get(name));
+    Object.assign(entry, { resident, teller, words: entry.evidence ?? entry.text });
   }
 }

@@ -1,10 +1,34 @@
 // The residents on the map, each with an emoji and, where there is room for it, a name.
 
 const TAG_HEIGHT = 12;
+const SETTLING = 0.35;
+
+function between([x, y], [toX, toY], share) {
+  return [x + (toX - x) * share, y + (toY - y) * share];
+}
+
+function onTheWay({ way, start, end, lead }, minutes) {
+  const share = Math.min(minutes / (end - start), 1);
+  const legs = way.slice(1).map(([x, y], number) => Math.hypot(x - way[number][0], y - way[number][1]));
+  let left = (share + lead * Math.min(share, 1 - share)) * legs.reduce((sum, leg) => sum + leg);
+  for (const [number, leg] of legs.entries()) {
+    if (left < leg) return between(way[number], way[number + 1], left / leg);
+    left -= leg;
+  }
+  return way.at(-1);
+}
+
+// In map units, as `Layout.point` gives it to the video.
+function pointNow(resident) {
+  const spot = spotAt(resident, clock.minute);
+  const earlier = spotAt(resident, clock.minute - town.tick) ?? spot;
+  const walked = clock.minute + clock.phase * town.tick - spot.start;
+  const settled = spot.room ? clock.phase / Math.min(SETTLING, 0.6 / secondsOfTick()) : walked;
+  return between(earlier.way.at(-1), spot.room ? spot.way[0] : onTheWay(spot, walked), Math.min(settled, 1));
+}
 
 function dressFigures() {
   const { minute } = clock;
-  takePlaces(minute);
   const knowers = knowersAt(chosen.news, minute);
   const usual = clamp(camera.zoom * 46, 9, 34);
   for (const resident of residents) {
@@ -16,7 +40,7 @@ function dressFigures() {
       chosen: resident === chosen.resident,
     };
     for (const [name, isOn] of Object.entries(marks)) node.classList.toggle(name, isOn);
-    resident.size = Math.round(clamp((standing.seats.get(resident)?.space ?? Infinity) * camera.zoom - 1, 7, usual));
+    resident.size = Math.round(clamp(spotAt(resident, minute).space * camera.zoom - 1, 7, usual));
     node.style.setProperty("--size", `${resident.size}px`);
     node.title = node.ariaLabel = activity ? `${resident.name}: ${activity}` : resident.name;
     face.textContent = emoji || [...resident.name][0];

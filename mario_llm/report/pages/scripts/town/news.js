@@ -40,7 +40,7 @@ function spreadPlot(news, width) {
     shape("path.axis", { d: `M${x(minute)} 0V${floor}` }),
     shape("text.muted", { x: x(minute), y: floor + 14, "text-anchor": "middle" }, words),
   ]);
-  const span = news.gathering?.span;
+  const span = news.gathering;
   const gathering = span && shape("rect", { x: x(span.start), width: x(span.end) - x(span.start), height: floor });
   const now = shape("path.now", { d: `M${x(clock.minute)} 0V${floor}` });
   return shape("svg", { width, height: floor + 18 }, gathering, axis, now, toCome, tellings, dots);
@@ -79,7 +79,7 @@ function drawNews() {
     ),
     spreadPlot(news, Math.max(byId("spread").clientWidth, 200)),
     fold("knowers", "In whose words", false, () => [...knowers, ...invented].map(knowerRow)),
-    news.gathering && gatheringView(news.gathering),
+    news.attendance && gatheringView(news.attendance),
   ];
   byId("spread").replaceChildren(...parts.filter(Boolean));
 }

@@ -14,7 +14,7 @@ function residentView(resident) {
   if (panel.tab === "memories") return memoriesView(resident);
   if (panel.tab === "reflections") return reflectionsView(resident);
   const { activity, emoji } = doingAt(resident, clock.minute);
-  const { place, room } = whereAt(resident, clock.minute);
+  const { place, room } = spotAt(resident, clock.minute);
   const where = room && element("span.muted", activity && " · ", placeLink(place), `: ${room.name}`);
   return [element("p.row.doing", `${emoji} ${activity}`, where), ...planView(resident)];
 }
@@ -26,9 +26,10 @@ function thingRow(thing) {
 }
 
 function placeView(place) {
-  const hours = place.hours && `${isOpen(place, clock.minute) ? "Open" : "Closed"} now. Its hours are ${place.hours}.`;
+  const state = isListed(place, town.closed, clock.minute) ? "Closed" : "Open";
+  const hours = place.hours && `${state} now. Its hours are ${place.hours}.`;
   const rooms = place.rooms.map((room) => {
-    const people = residents.filter((resident) => whereAt(resident, clock.minute).room === room);
+    const people = residents.filter((resident) => spotAt(resident, clock.minute).room === room);
     const present = people.length && element("p.small", listed(people.map((resident) => who(resident))));
     return element("div", element("h3", room.name), present, room.things.map(thingRow));
   });

@@ -47,11 +47,7 @@ function drawTimeline() {
   });
   const gatherings = town.news.flatMap(({ name, gathering }) => {
     if (!gathering) return [];
-    return onTimeline(
-      Object.assign(element("div.gathering"), { title: name }),
-      gathering.span.start,
-      gathering.span.end,
-    );
+    return onTimeline(Object.assign(element("div.gathering"), { title: name }), gathering.start, gathering.end);
   });
   const hours = timeLabels(byId("marks").clientWidth).map(([minute, words]) =>
     onTimeline(element("span.hour", words), minute),
