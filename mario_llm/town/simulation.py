@@ -7,7 +7,7 @@ from typing import Any, Concatenate
 
 from mario_llm.core.run import Journal
 from mario_llm.town.archive import Archive, apply_edit
-from mario_llm.town.calls import Crew
+from mario_llm.town.calls import Workers
 from mario_llm.town.clock import TICK
 from mario_llm.town.resident.act import act, wake_and_arrive
 from mario_llm.town.resident.mind import Faculties, Mind
@@ -21,12 +21,14 @@ from mario_llm.town.world import Memory, Resident, Talk, Tick, partners
 
 
 class Simulation:
-    def __init__(self, archive: Archive, faculties: Faculties, crew: Crew, reflections: Journal) -> None:
+    def __init__(
+        self, archive: Archive, faculties: Faculties, workers: Workers, reflections: Journal
+    ) -> None:
         self._town = archive.town
         self._archive = archive
         self._faculties = faculties
         self._settings = faculties.settings
-        self._crew = crew
+        self._workers = workers
         self._reflections = reflections
         self._minds: list[Mind] = []
         self._jobs: list[Future[Any]] = []
@@ -73,7 +75,7 @@ class Simulation:
         No job writes a field of a resident that another, running at the same time, reads. What they
         remember is stored in the order in which they were started.
         """
-        town, start, wait = self._town, self._start, self._crew.gather
+        town, start, wait = self._town, self._start, self._workers.gather
         reactions = [start(react, name, sight) for name, sight in sights.items()]
         summaries = [start(sum_up, name, talk) for talk in ended if talk.lines for name in talk.people]
         talks = [self._converse(talk) for talk in town.talks]
@@ -95,11 +97,11 @@ class Simulation:
     def _start[T, **P](
         self, job: Callable[Concatenate[Mind, P], T], name: str, /, *args: P.args, **kwargs: P.kwargs
     ) -> Future[T]:
-        self._jobs.append(self._crew.start(job, self._mind(name), *args, **kwargs))
+        self._jobs.append(self._workers.start(job, self._mind(name), *args, **kwargs))
         return self._jobs[-1]
 
     def _converse(self, talk: Talk) -> Future[Talk]:
-        return self._crew.start(converse, talk, [self._mind(name) for name in talk.people])
+        return self._workers.start(converse, talk, [self._mind(name) for name in talk.people])
 
     def _mind(self, name: str) -> Mind:
         self._minds.append(Mind(self._faculties, name, self._town.residents[name], self._town.now))

@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mario_llm.core.display import Displayable
+from mario_llm.core.events import Displayable
 from mario_llm.core.run import Run
-from mario_llm.llm.caller import LoggedCall, Usage, logged_usage
+from mario_llm.llm.budget import INTERVIEW_CALLS, LoggedCall
+from mario_llm.llm.caller import Usage, logged_usage
 from mario_llm.llm.specs import public_spec
 from mario_llm.town.calls import DISCARDED, CallName
 from mario_llm.town.clock import DAY, HOUR
 from mario_llm.town.history import History
-from mario_llm.town.interview import INTERVIEW_CALLS
 from mario_llm.town.measures.news import Spread, spreads
 from mario_llm.town.scenario import named_in
 
