@@ -1,6 +1,6 @@
 """Watch, teach and compare vision language models playing Super Mario Bros.
 
-The names in `__all__` are the public API. Every submodule is private, and may change.
+The names in `__all__` are the public API. Every submodule but `env` is private, and may change.
 """
 
 import ast

@@ -13,7 +13,8 @@ from mario_llm.core.run import Run, RunWriter, check_out
 from mario_llm.core.settings import listed
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.plan import make_plan
-from mario_llm.game.players.base import move
+from mario_llm.game.players import kind_of
+from mario_llm.game.players.base import describe_move
 from mario_llm.game.players.own import PlayerFailed, UserPlayer, name_players, require_players
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.runner import Audience, Runner, is_finished
@@ -89,7 +90,7 @@ def play(
 def resume(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_video: bool) -> PlayResult:
     given = listed(changes.pop("model", None))
     settings = PlaySettings.of(run).changed(**changes)
-    if given and not settings.is_own:
+    if given and not kind_of(settings.model).needs_code:
         raise UsageError(f"--model is for a comparison, and {run.path} is not one.")
     _, players = name_players(given)
     wants_video = wants_video and settings.video
@@ -135,7 +136,7 @@ def write_page(run: Run, on_event: Listener) -> Path:
 
 
 def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
-    if not settings.uses_model:
+    if not kind_of(settings.model).calls_model:
         return None
     return open_model(settings.model, settings.model_options, on_event, needs_vision=not settings.scene)
 
@@ -190,7 +191,7 @@ def _corrections_used(steps: Sequence[Step]) -> list[str]:
             if memory.kind == "correction" and memory.shown and memory.applies_now:
                 first.setdefault(memory.text, step)
     return [
-        f"At step {step.number} it was told “{text}”, and pressed {move(step.action, step.frames)}."
+        f"At step {step.number} it was told “{text}”, and pressed {describe_move(step.action, step.frames)}."
         for text, step in first.items()
     ]
 
@@ -200,7 +201,7 @@ def _step_table(steps: Sequence[Step]) -> str:
         (
             str(step.number),
             f"{step.before.x} to {step.after.x}",
-            move(step.action, step.frames),
+            describe_move(step.action, step.frames),
             wording.why(step),
             (step.ending or "").replace("_", " "),
         )

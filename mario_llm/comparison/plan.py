@@ -29,19 +29,20 @@ from mario_llm.core.errors import UsageError, did_you_mean
 from mario_llm.core.events import Listener, Notice
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, create_run
+from mario_llm.core.settings import newer
 from mario_llm.core.text import one_line
 from mario_llm.game.plan import UNTIL_CLEAR_DECISIONS, canonical_player, make_plan, package_versions
+from mario_llm.game.players import kind_of, labels_for, player_name
 from mario_llm.game.players.blind import BLIND_SPECS
 from mario_llm.game.players.model import pick_examples
 from mario_llm.game.protocols import PROTOCOLS
-from mario_llm.game.settings import NO_MODEL_PREFIXES, OWN_PREFIX, PlaySettings
+from mario_llm.game.settings import PlaySettings
 from mario_llm.llm.remote.providers import find_endpoint, load_providers
 from mario_llm.llm.settings import CallSettings, needs_confirming, refuse_unconfirmed_address
 from mario_llm.llm.specs import open_model, runs_here
 from mario_llm.memory.store import MemoryStore
 
 _MAX_NAME_CHARACTERS = 120
-_ROLES: dict[str, Role] = {"blind": "baseline", "own": "own"}
 _DEFAULT_CHAIN_ATTEMPTS = 5
 
 # The settings of an arm, sorted by what they do. One that is named nowhere here is a rule if it belongs to
@@ -63,10 +64,14 @@ class _Entrant:
     traits: dict[str, str]
     name: str | None = None
 
+    @property
+    def player(self) -> str:
+        return player_name(self.settings.model)
+
 
 def _rule_traits(settings: PlaySettings) -> dict[str, str]:
     words = {
-        "protocol": "classic" if settings.protocol == "classic" else "",
+        "protocol": "" if settings.protocol == "precise" else settings.protocol,
         "until_clear": "with rewinds" if settings.until_clear else "",
         "attempts": f"{settings.attempts} attempts" if settings.attempts > 1 else "",
         "memory": "memory" if settings.memory else "",
@@ -94,7 +99,7 @@ class _Lineup:
         baselines = self._missing_baselines(entrants)
         everyone: list[Arm | _Entrant] = [*self.arms, *entrants, *baselines]
         for entrant in entrants:
-            role = _ROLES.get(entrant.settings.model.partition("/")[0], "model")
+            role = kind_of(entrant.settings.model).role
             arm = self._add(entrant, entrant.name or _name(entrant, everyone), role, chosen=True)
             for what, control in self._controls(entrant, everyone).items():
                 stem = arm.name if entrant.name or control.settings.blank else _name(control, everyone)
@@ -108,7 +113,7 @@ class _Lineup:
 
     def _controls(self, entrant: _Entrant, everyone: Sequence[Arm | _Entrant]) -> dict[str, _Entrant]:
         settings, controls = entrant.settings, {}
-        if self._grid.blank_control and settings.sees:
+        if self._grid.blank_control and kind_of(settings.model).sees:
             controls["blank picture"] = replace(entrant, settings=settings.model_copy(update={"blank": True}))
         if self._grid.memory_control and settings.memory and not settings.until_clear:
             forgetful = settings.model_copy(update={"memory": None})
@@ -151,7 +156,7 @@ class _Lineup:
             role=role,
             chosen=chosen,
             control_of=control_of,
-            labels=entrant.settings.labels(bool(entrant.inputs.examples), self._grid.stages),
+            labels=labels_for(entrant.settings, bool(entrant.inputs.examples), self._grid.stages),
             traits=entrant.traits,
             settings=entrant.settings,
         )
@@ -166,8 +171,8 @@ def _rules(settings: PlaySettings, spec: str) -> tuple[object, ...]:
 
 def _name(entrant: _Entrant, everyone: Sequence[Arm | _Entrant]) -> str:
     """The model, with what sets this arm apart from the model's other arms."""
-    model = entrant.settings.player_name
-    kin = [other.traits for other in everyone if other.settings.player_name == model]
+    model = entrant.player
+    kin = [other.traits for other in everyone if player_name(other.settings.model) == model]
     apart = [word for trait, word in entrant.traits.items() if any(k.get(trait) != word for k in kin)]
     return f"{model} ({', '.join(apart)})" if apart else model
 
@@ -210,7 +215,7 @@ def draft_comparison(wishes: Wishes, on_event: Listener) -> Draft:
         with _in(wish.place):
             entrant = _make_entrant(_shared_for(spec, shared) | wish.options, grid, on_event)
         if any(replace(other, name=entrant.name) == entrant for other in entrants):
-            on_event(Notice(f"{entrant.settings.player_name} is given twice alike, and plays as two arms."))
+            on_event(Notice(f"{entrant.player} is given twice alike, and plays as two arms."))
         entrants.append(entrant)
     lineup = _Lineup(grid)
     lineup.enter(entrants)
@@ -255,11 +260,11 @@ def _make_entrant(
     options: dict[str, Any], grid: Grid, on_event: Listener, stored: Inputs | None = None
 ) -> _Entrant:
     """With `stored`, the files that the options name are taken from there."""
-    spec = canonical_player(options["model"])
-    if spec.startswith(NO_MODEL_PREFIXES):
-        kept = (*_RULES, "model", "name", "base_url", *(() if spec.startswith("moves/") else ("memory",)))
-        kept += ("scene",) if spec.startswith(OWN_PREFIX) else ()
-        options = {name: value for name, value in options.items() if name in kept}
+    kind = kind_of(canonical_player(options["model"]))
+    if not kind.calls_model:
+        kept = dict.fromkeys((*_RULES, "model", "name", "base_url"), True)
+        kept |= {"memory": kind.reads_memory, "scene": kind.sees}
+        options = {name: value for name, value in options.items() if kept.get(name)}
     given = {name: value for name, value in options.items() if name not in ("name", *FILE_KEYS)}
     if options.get("memory"):
         given |= {"memory": MEMORY_FILE} | (
@@ -281,7 +286,7 @@ def _make_entrant(
     inputs = Inputs(plan.prompts, plan.examples, plan.moves, _first_memory(to_read.get("memory"), on_event))
     if stored is not None:
         prompts = {name: stored.prompts.get(name, source) for name, source in plan.prompts.items()}
-        examples = stored.examples if settings.uses_model else []
+        examples = stored.examples if kind_of(settings.model).calls_model else []
         inputs = Inputs(prompts, examples, plan.moves, stored.memory if settings.memory else None)
     traits = _rule_traits(settings) | {name: f"{name} {path.name}" for name, path in files.items()}
     for name in _TRAITS:
@@ -354,11 +359,12 @@ def draft_extension(
     grid = _checked_grid(**stored.settings.model_dump() | grid_changes)
     _refuse_less(run, stored, grid.episodes, grid_changes.get("max_decisions"))
     specs = [canonical_player(spec) for spec in dict.fromkeys(models)]
-    shared = {key: stored.shared[key] for key in (*SHARED_KEYS, "base_url_provider") if key in stored.shared}
+    for name in sorted(stored.shared.keys() - {*SHARED_KEYS, "base_url_provider"}):
+        raise newer(run, name)
     comparison = Comparison(
         settings=grid,
-        arms=tuple(_changed(arm, arm_changes) if arm.settings.uses_model else arm for arm in stored.arms),
-        shared=shared | arm_changes,
+        arms=tuple(_changed(arm, arm_changes) for arm in stored.arms),
+        shared=stored.shared | arm_changes,
         scoring=stored.scoring,
     )
     waiting = [arm for arm in _unfinished_arms(run, comparison) if arm.is_remote]
@@ -384,7 +390,7 @@ def draft_extension(
         options = _shared_for(spec, comparison.shared) | {"model": written} | (own if is_remote(spec) else {})
         entrant = _make_entrant(options, grid, on_event, Inputs.load(run, SHARED_FOLDER))
         if any(_is_same(arm, entrant) for arm in present):
-            on_event(Notice(f"{entrant.settings.player_name} is in the comparison already."))
+            on_event(Notice(f"{entrant.player} is in the comparison already."))
         else:
             entrants.append(entrant)
             present.append(entrant)
@@ -429,6 +435,8 @@ def _moved(comparison: Comparison, waiting: Sequence[Arm], address: str) -> Comp
 
 
 def _changed(arm: Arm, changes: dict[str, Any]) -> Arm:
+    if not kind_of(arm.settings.model).calls_model:
+        return arm
     return arm.model_copy(update={"settings": arm.settings.changed(**changes)})
 
 

@@ -10,6 +10,7 @@ from pydantic import PlainValidator, StrictBool, StrictInt, ValidationInfo, Wrap
 from mario_llm.comparison.grid import Grid
 from mario_llm.core.files import MEGABYTE, as_path, read_text
 from mario_llm.core.settings import Several, Table, TomlFile
+from mario_llm.game.players import kind_of
 from mario_llm.game.settings import PlaySettings
 from mario_llm.llm.local.names import is_folder
 
@@ -63,7 +64,8 @@ def _spec(spec: str, folder: Path) -> str:
     kind, _, rest = spec.strip().partition("/")
     if kind.lower() == "hf" and is_folder(rest) and "\0" not in rest:
         return f"hf/{_beside(rest, folder.absolute())}"
-    return f"moves/{_beside(rest, folder)}" if kind.lower() == "moves" and rest and "\0" not in rest else spec
+    names_file = kind_of(spec).names_file and rest and "\0" not in rest
+    return f"{kind.lower()}/{_beside(rest, folder)}" if names_file else spec
 
 
 def _beside(path: str, folder: Path) -> str:

@@ -56,11 +56,15 @@ def stored[T: BaseModel](model: type[T], run: Run, fields: object, key: str = ""
         return model.model_validate(fields)
     except ValidationError as error:
         if unknown := [it["loc"][-1] for it in error.errors() if it["type"] == "extra_forbidden"]:
-            raise UsageError(
-                f"{run.path} was made by a newer release: this one doesn't know its setting "
-                f"{one_line(str(unknown[0]), 60)!r}. Upgrade mario-llm."
-            ) from error
+            raise newer(run, str(unknown[0])) from error
         raise run.damaged("run.json", f"{key}.{first_problem(error)[0]}".strip(".")) from error
+
+
+def newer(run: Run, setting: str) -> UsageError:
+    return UsageError(
+        f"{run.path} was made by a newer release: this one doesn't know its setting "
+        f"{one_line(setting, 60)!r}. Upgrade mario-llm."
+    )
 
 
 def listed(given: Any) -> list[Any]:

@@ -10,9 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from mario_llm.core.display import Displayable
 from mario_llm.core.errors import UsageError
-from mario_llm.core.events import Listener, Notice
+from mario_llm.core.events import Displayable, Listener, Notice
 from mario_llm.core.prompts import Prompts, chosen_sources
 from mario_llm.core.run import RunWriter, create_run
 from mario_llm.core.text import counted, duration, is_english
@@ -32,33 +31,10 @@ from mario_llm.town.scenario import News, Scenario, mentions_news
 from mario_llm.town.scenario_file import read_scenario, scenario_path
 from mario_llm.town.settings import KIND, TownSettings
 
-# § What is allowed in a scenario, but would spoil a measurement that is about to be paid for.
+_EMBEDDED_MODEL = f"{EMBEDDED}/smollm2-1.7b"
+_HOSTED_JOBS = 8
 
-
-def doubts(scenario: Scenario, minutes: int) -> Iterator[str]:
-    for news in scenario.news:
-        yield from (f"The news {news.name!r} {doubt}" for doubt in _about_news(scenario, news))
-    if late := [event.minute for event in scenario.events if event.minute >= scenario.start + minutes]:
-        yield f"The event of {scenario.calendar.moment(min(late))} comes after the end of this run."
-
-
-def _about_news(scenario: Scenario, news: News) -> Iterator[str]:
-    mentions = mentions_news(news)
-    if not mentions(news.text):
-        yield f"is traced by {' and '.join(map(repr, news.keywords))}, which its text lacks. Set keywords."
-    knowers = [p.name for p in scenario.residents if any(map(mentions, first_texts(scenario, p)))]
-    if others := [name for name in knowers if name not in news.known_by]:
-        yield f"counts as known to {others[0]} from the start, whose own description holds its keywords."
-    sources = (*(event.text for event in scenario.events), *scenario.first_states.values())
-    if not (news.known_by or knowers or any(map(mentions, sources))):
-        yield "is known to nobody. Add known_by, or whisper it later."
-    if news.gathering and not scenario.place[news.gathering.place].is_open(news.gathering.start):
-        yield f"has its gathering at {news.gathering.place}, which is closed at that time."
-
-
-# § What a stretch of a town's life is likely to take, worked out with no call.
-
-# Assumptions, which docs/town.md lists.
+# The estimate's assumptions, which docs/reference/town.md lists.
 _WAKING_DAY = range(7 * HOUR, 23 * HOUR)
 _CALLS_TO_BEGIN = 3
 _CALLS_A_WAKING_HOUR = {"full": 6.2, "brief": 13.0}
@@ -134,12 +110,6 @@ def _price_usd(spec: str, size: Metered) -> float | None:
     return 0.0 if runs_here(spec) else cost_usd(load_providers()[provider], [model], size)
 
 
-# § Check all of a new town's inputs and gather them, before any file is written or any call is made.
-
-_EMBEDDED_MODEL = f"{EMBEDDED}/smollm2-1.7b"
-_HOSTED_JOBS = 8
-
-
 @dataclass(frozen=True)
 class Setup:
     scenario: Scenario
@@ -160,20 +130,19 @@ class Setup:
 def make_setup(
     scenario: str | os.PathLike[str], prompts: Path | None, on_event: Listener, **given: Any
 ) -> Setup:
-    """`given` holds fields of `TownSettings` as the user wrote them, with None for the default."""
+    """`given` holds fields of `TownSettings` as the user wrote them."""
     read = read_scenario(scenario_path(scenario))
-    model = _town_model(given["model"])
+    model = _town_model(given.get("model"))
     is_hosted = not runs_here(model) and load_providers()[model.partition("/")[0]].paid
     defaults = {
         "hours": read.hours,
         "jobs": _HOSTED_JOBS if is_hosted else 1,
         "prompt_style": "brief" if is_tiny(model) else "full",
     }
-    given = {name: value for name, value in given.items() if value is not None}
     settings = TownSettings.checked(**defaults | given | {"model": model})
     if is_tiny(model) and not is_english(settings.language):
         on_event(Notice(f"So small a model writes poor {settings.language}, and may keep to English."))
-    for doubt in doubts(read, settings.minutes):
+    for doubt in _doubts(read, settings.minutes):
         on_event(Notice(doubt))
     names = [name for name in Prompts.load().sources if not name.startswith("mario/")]
     return Setup(read, settings, chosen_sources(names, prompts, on_event))
@@ -191,3 +160,25 @@ def _town_model(spec: object) -> str:
             f"{MARIO} only plays Mario. For a town give `local`, which is {_EMBEDDED_MODEL} there."
         )
     return model
+
+
+def _doubts(scenario: Scenario, minutes: int) -> Iterator[str]:
+    """What is allowed in a scenario, but would spoil a measurement that is about to be paid for."""
+    for news in scenario.news:
+        yield from (f"The news {news.name!r} {doubt}" for doubt in _about_news(scenario, news))
+    if late := [event.minute for event in scenario.events if event.minute >= scenario.start + minutes]:
+        yield f"The event of {scenario.calendar.moment(min(late))} comes after the end of this run."
+
+
+def _about_news(scenario: Scenario, news: News) -> Iterator[str]:
+    mentions = mentions_news(news)
+    if not mentions(news.text):
+        yield f"is traced by {' and '.join(map(repr, news.keywords))}, which its text lacks. Set keywords."
+    knowers = [p.name for p in scenario.residents if any(map(mentions, first_texts(scenario, p)))]
+    if others := [name for name in knowers if name not in news.known_by]:
+        yield f"counts as known to {others[0]} from the start, whose own description holds its keywords."
+    sources = (*(event.text for event in scenario.events), *scenario.first_states.values())
+    if not (news.known_by or knowers or any(map(mentions, sources))):
+        yield "is known to nobody. Add known_by, or whisper it later."
+    if news.gathering and not scenario.place[news.gathering.place].is_open(news.gathering.start):
+        yield f"has its gathering at {news.gathering.place}, which is closed at that time."

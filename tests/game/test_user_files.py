@@ -2,8 +2,9 @@ import pytest
 
 import mario_llm
 from mario_llm import UsageError
+from mario_llm.core.events import ignore
 from mario_llm.core.prompts import Prompts
-from mario_llm.game.players.moves_file import read_moves
+from mario_llm.game.plan import make_plan
 from mario_llm.game.protocols import Action, Move
 from tests.support.loopback import Loopback
 from tests.support.mario import by_picture, play_with
@@ -14,7 +15,8 @@ def test_moves_as_people_save_them(encoding, tmp_path):
     (tmp_path / "m.json").write_bytes(
         '\r\n{"Moves": [["Right A", "8"],\r\n\r\n[6, 2.0]]}\r\n'.encode(encoding)
     )
-    assert read_moves(tmp_path / "m.json").moves == [Move(Action.JUMP_RIGHT, 8), Move(Action.LEFT, 2)]
+    plan = make_plan(None, None, ignore, stage="1-1", model=f"moves/{tmp_path}/m.json")
+    assert plan.moves == [Move(Action.JUMP_RIGHT, 8), Move(Action.LEFT, 2)]
 
 
 @pytest.mark.parametrize(
