@@ -36,7 +36,7 @@ def attempts(model: MarioModel, spec: str, learns: bool = False, **settings: Any
         memory = f"{folder}/memory.db" if learns else None
         plan = make_plan(None, None, ignore, model=spec, video=False, memory=memory, **settings)
         with plan.create_run(Path(folder, "run")) as run:
-            result = Runner(run, model if plan.settings.uses_model else None, Audience()).play()
+            result = Runner(run, model if spec == model.spec else None, Audience()).play()
     return [(a.x if a.progress is None else a.progress, a.outcome == "cleared") for a in result.by_attempt]
 
 

@@ -21,11 +21,12 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game, to_png
 from mario_llm.game.learning.learner import _chances
+from mario_llm.game.learning.notes import Note
 from mario_llm.game.players.base import Failure, Moment, Turn
 from mario_llm.game.players.model import ModelPlayer
-from mario_llm.game.protocols import Action, Move
+from mario_llm.game.protocols import PROTOCOLS, Action, Move
 from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import Recalled, press_again, read_steps, walk
+from mario_llm.game.steps import press_again, read_steps, walk
 from mario_llm.llm.caller import Answer
 from mario_llm.llm.mario.model import MarioModel
 from mario_llm.llm.types import ModelOptions, Request
@@ -134,11 +135,11 @@ def main() -> None:
                 print(f"{turn.game.stage} {near} {verdicts} {named}: {event.explanation} {event.reason}")
         if index in corrected:
             intent, text = corrected[index]
-            note = Recalled(id=1, kind="correction", text=text, ahead=0)
+            note = Note(id=1, kind="correction", text=text, ahead=0)
             move = player.decide(replace(turn, recalled=[note])).move
             tallies["Plain corrections obeyed"].append(OBEYS[intent](move))
             tallies["The same, by the encoder alone"].append(OBEYS[intent](Move(event.action, event.frames)))
-            note = note.model_copy(update={"action": random.choice(list(Action))})
+            note = note.model_copy(update={"action": random.choice(PROTOCOLS["precise"].actions)})
             move = player.decide(replace(turn, recalled=[note])).move
             tallies["Corrections with an action obeyed"].append(move.action is note.action)
         index += 1

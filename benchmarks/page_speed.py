@@ -23,9 +23,9 @@ from mario_llm.core.files import MEGABYTE
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, RunWriter, create_run
 from mario_llm.game.emulator import Position, to_png
-from mario_llm.game.players import base as wording
+from mario_llm.game.players.base import describe_motion, describe_result
 from mario_llm.game.players.model import describe_jumps
-from mario_llm.game.protocols import MAX_HOLD, Action
+from mario_llm.game.protocols import MAX_HOLD
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Step
 from mario_llm.llm.types import Reply
@@ -85,10 +85,10 @@ def log_steps(run: RunWriter, steps: list[Step]) -> None:
         jump_table=describe_jumps(False),
     )
     for index, step in enumerate(steps):
-        history = [wording.move_and_result(earlier) for earlier in steps[max(0, index - 4) : index]]
+        history = [describe_result(earlier) for earlier in steps[max(0, index - 4) : index]]
         turn = prompts.render(
             "mario/precise_turn",
-            motion=wording.motion(step.before),
+            motion=describe_motion(step.before),
             history=history,
             memories=[],
             tried=[],

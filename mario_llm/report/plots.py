@@ -16,7 +16,7 @@ from mario_llm.comparison.statistics import Mean
 from mario_llm.comparison.summary import ArmSummary, Summary, measure_of
 from mario_llm.core.files import replacing
 from mario_llm.core.text import counted, one_line
-from mario_llm.game.settings import training_labels
+from mario_llm.game.players import training_labels
 from mario_llm.game.stages import parse_stage
 from mario_llm.report.tables import leagues
 from mario_llm.report.video.drawing import font_files, font_for

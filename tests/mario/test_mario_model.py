@@ -18,17 +18,17 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.text import one_line
 from mario_llm.game import episode as controller
 from mario_llm.game.emulator import Game, to_png
+from mario_llm.game.learning.notes import Note
 from mario_llm.game.players.base import Turn
 from mario_llm.game.players.model import ModelPlayer
-from mario_llm.game.protocols import Action, Move
+from mario_llm.game.protocols import PROTOCOLS, Action, Move
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import parse_stage
-from mario_llm.game.steps import Recalled
 from mario_llm.llm.caller import Answer
 from mario_llm.llm.mario import weights
 from mario_llm.llm.mario.eyes import Eyes
 from mario_llm.llm.mario.model import MarioModel
-from mario_llm.llm.mario.request import Note, read_request
+from mario_llm.llm.mario.request import ShownNote, read_request
 from mario_llm.llm.mario.scene import spots_in
 from mario_llm.llm.mario.senses import ACTIONS
 from mario_llm.llm.types import Image, Message, ModelOptions, ProviderError, Request
@@ -72,7 +72,7 @@ def answer(model, request):
 
 
 def correction(text, **fields):
-    return Recalled(id=1, kind="correction", text=text, **{"ahead": 0} | fields)
+    return Note(id=1, kind="correction", text=text, **{"ahead": 0} | fields)
 
 
 @pytest.mark.parametrize("scale", [0.5, 1, 1.5, 2, 8])
@@ -101,7 +101,7 @@ def test_a_reply_depends_on_the_request_alone(model, game):
     assert model.complete(request).text == first == MarioModel(ModelOptions()).complete(request).text
 
 
-@pytest.mark.parametrize("action", Action)
+@pytest.mark.parametrize("action", PROTOCOLS["precise"].actions)
 def test_a_named_move_is_pressed_whatever_the_words(model, game, action):
     exact = answer(model, request_for(game, correction("Go on.", action=action, frames=17)))
     assert (exact["action"], exact["frames"]) == (action.word, 17) and "correction" in exact["reason"]
@@ -153,7 +153,7 @@ def test_a_low_cap_cuts_the_reply(game):
 
 @given(
     text=st.text(min_size=1).map(one_line).filter(bool) | st.just("Mario is in the air, moving left at 9.0"),
-    action=st.none() | st.sampled_from(Action),
+    action=st.none() | st.sampled_from(PROTOCOLS["precise"].actions),
     frames=st.none() | st.integers(1, 40),
     ahead=st.none() | st.integers(0, 176),
 )
@@ -162,7 +162,7 @@ def test_the_prompt_is_read_back_whatever_a_note_says(game, text, action, frames
         request_for(game, correction(text, action=action, frames=frames, ahead=ahead), scale=1)
     )
     move = (None, None) if action is None else (action.word, frames)
-    assert turn.notes == [Note("correction", text, ahead or 0, *move)]
+    assert turn.notes == [ShownNote("correction", text, ahead or 0, *move)]
     assert (turn.moment.footing, turn.moment.speed, turn.moment.gap) == ("on the ground", 3.0, 4)
 
 

@@ -7,13 +7,14 @@ from playwright.sync_api import expect
 
 import mario_llm
 from mario_llm.core.run import Run
-from mario_llm.game.steps import Recalled, Taught, read_steps, read_taught
+from mario_llm.game.learning.notes import Note
+from mario_llm.game.steps import Taught, read_steps, read_taught
 from mario_llm.report.video.story import cut_run
 from tests.pages.runs import LAPTOP, MARKUP, NOT_JSON, PHONE, edit_json, entries, overflows, page_of, rewrite
 from tests.report.recording import move, record
 from tests.support.mario import steps_of
 
-LESSON = Recalled(id=7, kind="lesson", text="Leap the pipe.", ahead=0, scores={"weight": 5, "pixels_off": -6})
+LESSON = Note(id=7, kind="lesson", text="Leap the pipe.", ahead=0, scores={"weight": 5, "pixels_off": -6})
 
 
 def expect_step(page, number):

@@ -11,9 +11,10 @@ from PIL import Image, ImageSequence
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game
+from mario_llm.game.learning.notes import Note
 from mario_llm.game.protocols import Action
 from mario_llm.game.stages import Stage
-from mario_llm.game.steps import Recalled, Taught, read_steps, read_taught
+from mario_llm.game.steps import Taught, read_steps, read_taught
 from mario_llm.report.pages.run_page import video_track
 from mario_llm.report.video import drawing as theme
 from mario_llm.report.video.drawing import blank, controller, typeface
@@ -22,7 +23,7 @@ from mario_llm.report.video.story import Story, cut_run
 from tests.report.recording import move, record
 
 JAPANESE = "右からクリボーが来ます。"
-LESSON = Recalled(id=1, kind="lesson", text="Jump.")
+LESSON = Note(id=1, kind="lesson", text="Jump.")
 
 
 @pytest.fixture(scope="module")

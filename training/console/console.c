@@ -107,7 +107,7 @@ static int press(Game *game, int buttons) {
 
 #define PRESS(buttons) do { int ending = press(game, buttons); if (ending) return ending; } while (0)
 
-/* As mario_llm/game/controller.py. */
+/* As mario_llm/game/episode.py. */
 static int move(Game *game, int buttons, int hold) {
     if (!(buttons & A)) {
         while (hold--) PRESS(buttons);

@@ -13,7 +13,7 @@ from mario_llm.llm.mario.senses import ACTIONS, FOOTINGS, MOVES, Body, Floats, s
 from mario_llm.llm.mario.weights import open_graph
 
 # Scores are the logarithms of the policy's chances.
-_LESSON_BONUS = 3.0
+_LESSON_BONUS = 6.0
 _FAILED_PENALTY = 2.0
 _RULED_OUT = 100.0
 _JUMP_PIXELS = 112

@@ -25,7 +25,9 @@ type Move = tuple[str, int]
 
 
 @dataclass(frozen=True)
-class Note:
+class ShownNote:
+    """A note as the prompt words it, which is all that this model may know of it."""
+
     source: str
     """`correction`, `lesson` or `failed`."""
     text: str
@@ -48,7 +50,7 @@ class Moment:
 @dataclass(frozen=True)
 class Turn:
     moment: Moment
-    notes: list[Note]
+    notes: list[ShownNote]
     tried: list[Move]
     actions: list[str]
 
@@ -58,7 +60,7 @@ class Failure:
     kind: str
     picture: bytes
     chances: list[tuple[Moment, Move]]
-    notes: list[Note]
+    notes: list[ShownNote]
 
 
 def read_request(request: Request) -> Turn | Failure:
@@ -66,7 +68,7 @@ def read_request(request: Request) -> Turn | Failure:
     text = "\n".join(part for part in parts if isinstance(part, str))
     pictures = [part.png for part in parts if isinstance(part, Image)]
     notes = [
-        Note(
+        ShownNote(
             _SOURCES[m["source"]],
             m["text"],
             int(m["ahead"] or 0),

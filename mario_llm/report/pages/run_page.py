@@ -16,11 +16,13 @@ from mario_llm.core.events import Listener, Notice
 from mario_llm.core.run import Run, reopen_run
 from mario_llm.core.text import counted
 from mario_llm.game.emulator import frame_rate
-from mario_llm.game.players import base as wording
-from mario_llm.game.protocols import MAX_HOLD, Action
+from mario_llm.game.learning.notes import Note
+from mario_llm.game.players import kind_of, labels, player_name
+from mario_llm.game.players.base import describe_motion, describe_move
+from mario_llm.game.protocols import MAX_HOLD, PROTOCOLS
 from mario_llm.game.result import PlayResult, stored_result
-from mario_llm.game.settings import PlaySettings, labels
-from mario_llm.game.steps import Recalled, Step, Taught, read_steps, read_taught
+from mario_llm.game.settings import PlaySettings
+from mario_llm.game.steps import Step, Taught, read_steps, read_taught
 from mario_llm.llm.types import Reply
 from mario_llm.report.pages.document import (
     Texts,
@@ -115,7 +117,7 @@ def _describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> 
         "reason": step.reason,
         "invalid": step.invalid,
         "way": f"x {step.before.x} → {step.after.x}",
-        "motion": texts.add(wording.motion(step.before)),
+        "motion": texts.add(describe_motion(step.before)),
         "reach": reach(step),
         "ending": step.ending,
         "recalled": [_describe_memory(memory, texts) for memory in step.recalled],
@@ -156,9 +158,9 @@ def _aftermaths(
     return by_step
 
 
-def _describe_memory(memory: Recalled, texts: Texts) -> dict[str, Any]:
+def _describe_memory(memory: Note, texts: Texts) -> dict[str, Any]:
     place = {None: "matched by meaning", 0: "for here"}.get(memory.ahead, f"for {memory.ahead} px further on")
-    facts = [place, "" if memory.action is None else wording.move(memory.action, memory.frames)]
+    facts = [place, "" if memory.action is None else describe_move(memory.action, memory.frames)]
     return {
         "title": f"{'failed ' if memory.failed else ''}{memory.kind} {memory.id}"
         + ("" if memory.shown else " (not in the prompt)"),
@@ -197,7 +199,7 @@ def overview(run: Run, steps: Sequence[Step], calls: Sequence[Call]) -> Overview
     words = "unfinished, not scored" if outcome == "unfinished" else outcome.replace("_", " ")
     best = max(steps, key=lambda step: step.rank, default=None)
     return Overview(
-        player=settings.player_name,
+        player=player_name(settings.model),
         stage=str(settings.parsed_stage),
         labels=labels(run),
         outcome=outcome,
@@ -237,7 +239,7 @@ def _call_totals(calls: Sequence[Call], result: PlayResult | None) -> list[str]:
 
 
 def _settings(run: Run, settings: PlaySettings) -> dict[str, str]:
-    names = _GAME_SETTINGS + (_MODEL_SETTINGS if settings.uses_model else ())
+    names = _GAME_SETTINGS + (_MODEL_SETTINGS if kind_of(settings.model).calls_model else ())
     shown = {name.replace("_", " "): getattr(settings, name) for name in names}
     senses, versions = run.manifest.get("senses"), run.manifest.get("versions")
     shown["senses"] = "; ".join(map(str, senses)) if senses and isinstance(senses, list) else None
@@ -352,7 +354,7 @@ def write_run_page(run: Run, episode: str | None = None) -> Path:
         step_count=len(steps),
         timeline=_timeline_paths(steps, taught),
         video=track,
-        actions=[action.word for action in Action],
+        actions=[action.word for action in PROTOCOLS[settings.protocol].actions],
         max_hold=MAX_HOLD,
         episode=episode,
         data=script_json(data),

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from mario_llm.core.text import counted
-from mario_llm.game.steps import Recalled, Step, Taught
+from mario_llm.game.learning.notes import Note
+from mario_llm.game.steps import Step, Taught
 from mario_llm.report.video.drawing import (
     BACKGROUND,
     CONTROLLER_SIZE,
@@ -105,7 +106,7 @@ class Log:
         return image.crop((0, 0, self._width, y + _GAP))
 
 
-def _mention(memory: Recalled) -> str:
+def _mention(memory: Note) -> str:
     return f"★ {'failed ' if memory.failed else ''}{memory.kind}: {memory.text}"
 
 

@@ -12,8 +12,9 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.core.text import counted
 from mario_llm.game.emulator import FRAMES_PER_SECOND, Game, Screen, frame_rate
+from mario_llm.game.players import kind_of, labels, player_name
 from mario_llm.game.protocols import Action
-from mario_llm.game.settings import PlaySettings, labels
+from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Ending, Step, Taught, best_path, press_again, read_steps, read_taught, walk
 
@@ -209,8 +210,8 @@ class Story:
             raise UsageError(f"The run {run.path} has no moves to show yet. `mario-llm resume` it first.")
         cut = cut_run(steps, read_taught(run), deaths, frame_rate(settings.parsed_stage))
         return cls(
-            name=settings.player_name,
-            sees=settings.sees,
+            name=player_name(settings.model),
+            sees=kind_of(settings.model).sees,
             stage=settings.parsed_stage,
             protocol=settings.protocol,
             labels=labels(run),
