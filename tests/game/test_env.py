@@ -36,9 +36,9 @@ def test_gymnasiums_checker_has_no_complaint(options):
 
 
 def test_a_clear_scores_as_in_play(tmp_path):
-    result = mario_llm.play("1-2", model=f"moves/{CLEARS}/1-2.json", out=tmp_path, no_video=True)
-    with gymnasium.make(ID, stage="1-2", protocol="classic", exact=True) as env:
-        rewards, infos, ends = replay(env, clear_moves("1-2"))
+    result = mario_llm.play("1-4", model=f"moves/{CLEARS}/1-4.json", out=tmp_path, no_video=True)
+    with gymnasium.make(ID, stage="1-4", protocol="classic", exact=True) as env:
+        rewards, infos, ends = replay(env, clear_moves("1-4"))
     assert scores(infos) == scores_in(tmp_path)
     assert scores(infos)[-1] == (100, result.x, "cleared")
     assert (sum(rewards), ends) == (pytest.approx(100), (True, False))

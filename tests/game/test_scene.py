@@ -28,6 +28,7 @@ def test_each_turn_and_lesson_describes_the_last_picture_sent(flags, in_words, t
     assert is_lesson(server.calls[-1])
     assert all(in_words(call.images[-1]) in call.text for call in server.calls)
     assert len({in_words(call.images[-1]) for call in server.calls}) > 1
+    assert any("- Koopa: " in call.text for call in server.calls)
     assert result.labels == ("with lessons", "with scene text")
     assert "scene text, made from the frame" in Run(result.run).manifest["senses"]
 
