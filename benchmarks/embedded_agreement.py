@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from embedded_common import Reference, game_frames, messages_for
 
+from mario_llm.llm.local.downloads import EMBEDDED_MODELS
 from mario_llm.llm.local.embedded import Engine, Item, model_folder
 from mario_llm.llm.local.in_process import thread_count
-from mario_llm.llm.local.names import EMBEDDED_MODELS
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import transformers
 from gym_super_mario_bros.actions import SIMPLE_MOVEMENT
 from nes_py.wrappers import JoypadSpace
 
-from mario_llm.llm.local.names import EMBEDDED_MODELS
+from mario_llm.llm.local.downloads import EMBEDDED_MODELS
 from mario_llm.llm.types import Image, Message
 
 RULES = (

@@ -11,7 +11,7 @@ import gguf
 from huggingface_hub import hf_hub_download
 
 from mario_llm.core.files import replacing
-from mario_llm.llm.local.names import EMBEDDED_MODELS
+from mario_llm.llm.local.downloads import EMBEDDED_MODELS
 from mario_llm.llm.local.runtime import Floats, Weights
 
 TEXT_LAYER_NAMES = {

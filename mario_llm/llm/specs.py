@@ -1,13 +1,15 @@
 """From a spec such as `openai/gpt-6-luna` to a model. An SDK or a runtime is loaded only when opened."""
 
+import os
 import re
 from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
 
 from mario_llm.core.errors import UsageError, did_you_mean, require_extra
 from mario_llm.core.events import Listener, Notice, ignore
+from mario_llm.core.files import as_path
 from mario_llm.core.text import one_line
-from mario_llm.llm.local import names
-from mario_llm.llm.local.names import EMBEDDED_MODELS, FOR_A_CPU, FOR_A_GPU
+from mario_llm.llm.local.downloads import EMBEDDED_MODELS, FOR_A_CPU, FOR_A_GPU, is_folder, require_model
 from mario_llm.llm.remote.providers import Provider, find_endpoint, load_providers, read_variable
 from mario_llm.llm.types import OR_SCENE, Model, ModelOptions
 
@@ -21,6 +23,11 @@ EMBEDDED_NAMES = ("mario", *EMBEDDED_MODELS)
 
 _BASELINES = ("blind/random", "blind/run", "blind/hop")
 _FAMILIES = {"openai": r"gpt-|chatgpt-|o\d", "anthropic": r"claude-", "gemini": r"gemini-"}
+_REPOSITORY = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
+_CONTROL_CODE = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_SIZE_IN_NAME = re.compile(r"(\d+(?:\.\d+)?)([mb])(?![a-z])", re.IGNORECASE)
+_TINY_PARAMETERS = 2e9
+_TINY_BYTES = 2 * _TINY_PARAMETERS
 
 
 def canonical_spec(spec: str) -> str:
@@ -30,7 +37,7 @@ def canonical_spec(spec: str) -> str:
     if name == EMBEDDED:
         return f"{EMBEDDED}/{_embedded_name(model)}"
     if name == HF:
-        return f"{HF}/{names.canonical_name(model)}"
+        return f"{HF}/{_hf_name(model)}"
     providers = load_providers()
     if name not in providers:
         raise UsageError(
@@ -58,13 +65,19 @@ def runs_here(spec: str) -> bool:
 def is_tiny(spec: str) -> bool:
     """Whether a canonical spec names a model so small that it needs the brief prompts."""
     name, _, model = spec.partition("/")
-    return (name == EMBEDDED and spec != MARIO) or (name == HF and names.is_tiny(model))
+    if name != HF:
+        return name == EMBEDDED and spec != MARIO
+    # Judged by the size in the name, as in SmolVLM-256M, or else by the weights in a folder.
+    if sizes := _SIZE_IN_NAME.findall(PureWindowsPath(model).name):
+        return all(float(count) * (1e6 if unit in "mM" else 1e9) < _TINY_PARAMETERS for count, unit in sizes)
+    weights = Path(model).glob("*.safetensors") if is_folder(model) else ()
+    return 0 < sum(path.stat().st_size for path in weights if path.is_file()) < _TINY_BYTES
 
 
 def public_spec(spec: str) -> str:
     """A canonical spec without the folders of the user's machine."""
     name, _, model = spec.partition("/")
-    return f"{HF}/{names.public_name(model)}" if name == HF else spec
+    return f"{HF}/{PureWindowsPath(model).name}" if name == HF and is_folder(model) else spec
 
 
 def open_model(
@@ -109,13 +122,12 @@ def _open_embedded(name: str, options: ModelOptions, on_event: Listener, needs_v
 
 
 def _open_hf(name: str, options: ModelOptions, on_event: Listener, needs_vision: bool) -> Model:
-    from mario_llm.llm.local.downloads import require_model
-
     require_extra("hf", "An hf/ model")
     require_model(name)
     from mario_llm.llm.local.hf import TransformersModel
 
-    return TransformersModel(name, options, on_event, needs_vision)
+    spec = f"{HF}/{name}"
+    return TransformersModel(name, public_spec(spec), is_tiny(spec), options, on_event, needs_vision)
 
 
 def _embedded_name(model: str) -> str:
@@ -124,6 +136,18 @@ def _embedded_name(model: str) -> str:
         raise UsageError(
             f"Unknown embedded model {one_line(model, 100)!r}.{did_you_mean(name, EMBEDDED_NAMES)}\n"
             f"`local/` takes {', '.join(EMBEDDED_NAMES)}."
+        )
+    return name
+
+
+def _hf_name(model: str) -> str:
+    """A folder becomes absolute, so that a run resumes from anywhere."""
+    if is_folder(model) and not _CONTROL_CODE.search(model):
+        return os.path.abspath(as_path(model))  # noqa: PTH100 (Path's twin follows links)
+    if not _REPOSITORY.fullmatch(name := model.rstrip("/")):
+        raise UsageError(
+            f"{one_line(f'hf/{name}', 100)!r} names no model. Write it like hf/{FOR_A_CPU}, "
+            "or like hf/./my-model for a folder."
         )
     return name
 
@@ -148,12 +172,9 @@ def _guess(prefix: str, model: str, providers: dict[str, Provider]) -> str:
         )
     if f"blind/{word.lower()}" in _BASELINES:
         return f" Did you mean 'blind/{word.lower()}'?"
-    if model and names.is_repository(f"{prefix}/{model}"):
+    if model and _REPOSITORY.fullmatch(f"{prefix}/{model}"):
         return f" Did you mean '{HF}/{prefix}/{model}'?"
     return "" if model else did_you_mean(word, [EMBEDDED, *providers])
-
-
-# § What `mario-llm models` lists.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a model is: one method, a request in and a reply out."""
+"""What a model is: one method, a request with its reply's schema in, and a reply or a failure out."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -109,13 +109,11 @@ class NoVision(ProviderError):
         super().__init__(f"{message} {OR_SCENE}", "setup")
 
 
-# § The pieces of a reply's schema that every provider takes, and how to read them back.
-
 type Schema = dict[str, Any]
 
 
 def object_of(fields: Mapping[str, Schema | None]) -> Schema:
-    """Flat, all required and nothing extra. A field that is None is left out."""
+    """A reply's schema that every provider takes: flat, all required, nothing extra. None omits a field."""
     properties = {name: field for name, field in fields.items() if field is not None}
     return {
         "type": "object",

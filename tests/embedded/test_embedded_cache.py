@@ -20,7 +20,7 @@ from tests.support.hub import serve_hub
 REPO, FILE, CONTENT = "tests/tiny", "model.safetensors", b"weights" * 1000
 BUILDS_UNTIL_KILLED = f"""
 import sys
-from mario_llm.models.embedded.cache import converted_folder
+from mario_llm.llm.local.downloads import converted_folder
 
 def build(sources, folder, report):
     (folder / "half").write_bytes(b"half")

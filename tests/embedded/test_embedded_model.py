@@ -1,6 +1,8 @@
 import io
 import json
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +10,7 @@ import PIL.Image
 import pytest
 
 from mario_llm.core.errors import UsageError
-from mario_llm.llm.local import embedded as vision
+from mario_llm.llm.local import embedded
 from mario_llm.llm.local.embedded import EmbeddedModel, Engine, model_folder
 from mario_llm.llm.local.in_process import thread_count
 from mario_llm.llm.types import Image, Message, ModelOptions, ProviderError, Request
@@ -103,15 +105,15 @@ def test_the_picture_decides_the_answer(vision_model, colour):
     ("size", "tokens"), [((512, 480), 64), ((256, 240), 16), ((120, 129), 9), ((1, 1), 1), ((1024, 960), 64)]
 )
 def test_the_encoder_input_follows_the_image_size(size, tokens):
-    assert vision.Picture.of(painted("red", size)).tokens == tokens
+    assert embedded.Picture.of(painted("red", size)).tokens == tokens
 
 
 def test_only_the_latest_pictures_are_remembered(monkeypatch):
-    encoder = vision.VisionEncoder(model_folder(VISION), threads=1)
-    red, green, blue = (vision.Picture.of(painted(colour, (64, 64))) for colour in ("red", "green", "blue"))
-    monkeypatch.setattr(vision, "_REMEMBERED_BYTES", 2 * encoder.embed(red).astype(np.float16).nbytes)
-    encoded, prepare = [], vision._inputs
-    monkeypatch.setattr(vision, "_inputs", lambda picture: encoded.append(picture) or prepare(picture))
+    encoder = embedded.VisionEncoder(model_folder(VISION), threads=1)
+    red, green, blue = (embedded.Picture.of(painted(colour, (64, 64))) for colour in ("red", "green", "blue"))
+    monkeypatch.setattr(embedded, "_REMEMBERED_BYTES", 2 * encoder.embed(red).astype(np.float16).nbytes)
+    encoded, prepare = [], embedded._inputs
+    monkeypatch.setattr(embedded, "_inputs", lambda picture: encoded.append(picture) or prepare(picture))
     for picture in (green, red, blue, red, green):
         encoder.embed(picture)
     assert encoded == [green, blue, green]
@@ -139,9 +141,15 @@ def test_a_broken_image_is_refused(vision_model):
         vision_model.complete(Request(user(Image(painted("red").png[:60])), SENTENCE))
 
 
-def test_an_unknown_name_suggests_the_nearest():
-    with pytest.raises(UsageError, match="smolvlm-256m"):
-        EmbeddedModel("smolvlm-256", ModelOptions())
+def test_a_cached_model_loads_neither_the_hubs_client_nor_onnx():
+    model_folder(TEXT)
+    program = f"""
+import sys
+from mario_llm.llm.local import embedded
+embedded.model_folder({TEXT!r})
+print(sorted({{"huggingface_hub", "onnx"}} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
 
 
 def test_threads_are_a_setting(monkeypatch):

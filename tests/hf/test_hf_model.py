@@ -24,7 +24,7 @@ import safetensors.torch  # noqa: E402
 import torch  # noqa: E402
 import transformers  # noqa: E402
 
-from mario_llm.llm.local.hf import choose_hardware, read_blueprint  # noqa: E402
+from mario_llm.llm.local.hf import choose_hardware  # noqa: E402
 from tests.hf import miniatures  # noqa: E402
 
 SMOLVLM, SMOLLM = "HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -73,7 +73,7 @@ def asking(*parts, schema=SCHEMA):
 
 
 def prompt_of(name, request):
-    chat = read_blueprint(str(name), needs_vision=False).chat
+    chat = opened(name).chat
     return chat.tokenizer.decode(chat.inputs(request.messages)["input_ids"][0])
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import random
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,33 +15,63 @@ from numpy.typing import DTypeLike, NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from mario_llm.llm.local import runtime
-from mario_llm.llm.local.runtime import (
-    PATCH_SIDE,
-    PATCHES_PER_TOKEN_SIDE,
-    DecoderShape,
-    EmbeddingTable,
-    Floats,
-    Weights,
-)
+from mario_llm.llm.local.runtime import DecoderShape, EmbeddingTable, Floats, Weights
 
-# § Weights in int8.
-# The fastest integer product allows only one scale for a whole row, which a few huge features would use
-# up. So weights and activations both go through the same Hadamard rotation, which spreads each feature
-# over its neighbours and leaves their product as it was.
+type _Operand = str | NDArray[Any]
+"""The name of a value in the graph ("" for an input left out), or a constant."""
 
-ROTATION_WIDTH = 64
+_FUSED_DOMAIN = "com.microsoft"
+_OPSETS = (("", 21), (_FUSED_DOMAIN, 1))
+_IR_VERSION = 10
+_PAGE_BYTES = 4096
+_ROTATION_WIDTH = 64
 _ROWS_AT_ONCE = 1024
+_DECODER_SHARE = 0.8
+
+# SmolVLM's SigLIP encoder.
+_PREFIX = "model.vision_model"
+_LAYERS = 12
+_HEADS = 12
+_WIDTH = 768
+_EPSILON = 1e-6
 
 
+def write_model(
+    weights: Weights, config: dict[str, Any], tokenizer: Path, folder: Path, report: Callable[[float], None]
+) -> None:
+    has_vision = "vision_config" in config
+    text_config = config["text_config"] if has_vision else config
+    prefix = "model.text_model" if has_vision else "model"
+    shape = DecoderShape(
+        layers=text_config["num_hidden_layers"],
+        width=text_config["hidden_size"],
+        heads=text_config["num_attention_heads"],
+        kv_heads=text_config["num_key_value_heads"],
+        vocabulary=text_config["vocab_size"],
+        context=text_config["max_position_embeddings"],
+    )
+    shape.write(folder)
+    shutil.copyfile(tokenizer, folder / runtime.TOKENIZER)
+    EmbeddingTable.write(folder / runtime.EMBEDDINGS, weights[f"{prefix}.embed_tokens.weight"])
+    with writing_graph(folder / runtime.DECODER) as graph:
+        _build_decoder(graph, weights, prefix, shape, text_config, report)
+    if has_vision:
+        with writing_graph(folder / runtime.VISION) as graph:
+            _build_vision(graph, weights)
+
+
+@functools.cache
 def _rotation() -> Floats:
-    hadamard = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * (ROTATION_WIDTH.bit_length() - 1))
+    """The fastest integer product has one scale for a whole row, which a few huge features would use up.
+
+    So weights and activations both go through the same Hadamard rotation, which spreads each feature over
+    its neighbours and leaves their product as it was.
+    """
+    hadamard = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * (_ROTATION_WIDTH.bit_length() - 1))
     # Without mixed signs, features that share an offset would pile it up in one place.
     chance = random.Random(0)
-    signs = np.array([[1 if chance.random() < 0.5 else -1] for _ in range(ROTATION_WIDTH)])
-    return np.asarray(signs * hadamard / ROTATION_WIDTH**0.5, np.float32)
-
-
-ROTATION = _rotation()
+    signs = np.array([[1 if chance.random() < 0.5 else -1] for _ in range(_ROTATION_WIDTH)])
+    return np.asarray(signs * hadamard / _ROTATION_WIDTH**0.5, np.float32)
 
 
 def quantize_rotated(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
@@ -51,24 +80,13 @@ def quantize_rotated(weight: Floats) -> tuple[NDArray[np.int8], Floats]:
     scales = np.empty(len(weight), np.float32)
     for start in range(0, len(weight), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        rotated = (weight[rows].reshape(-1, ROTATION_WIDTH) @ ROTATION).reshape(-1, weight.shape[1])
+        rotated = (weight[rows].reshape(-1, _ROTATION_WIDTH) @ _rotation()).reshape(-1, weight.shape[1])
         # AVX2 adds neighbouring products in 16 bits, which holds 255 * 128. So each pair's sum must fit too.
         pairs = rotated[:, 0::2] + rotated[:, 1::2]
         peaks = np.maximum(np.abs(rotated).max(axis=1), np.abs(pairs).max(axis=1))
         scales[rows] = np.maximum(peaks / 127, 1e-12)
         levels[:, rows] = np.rint(rotated / scales[rows, None]).T
     return levels, scales
-
-
-# § Write an ONNX graph node by node, with its weights streamed to a file beside it.
-
-type Operand = str | NDArray[Any]
-"""The name of a value in the graph ("" for an input left out), or a constant."""
-
-_FUSED_DOMAIN = "com.microsoft"
-_OPSETS = (("", 21), (_FUSED_DOMAIN, 1))
-_IR_VERSION = 10
-_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -80,7 +98,7 @@ class Quantized:
 
 
 class Graph:
-    """Each method that adds a node returns the name of its result."""
+    """An ONNX graph whose weights stream to a file. A method that adds a node returns its result's name."""
 
     def __init__(self, data_file: BinaryIO, data_name: str) -> None:
         self._data_file = data_file
@@ -117,14 +135,14 @@ class Graph:
         return name
 
     def node(
-        self, kind: str, *operands: Operand, outputs: Sequence[str] = (), domain: str = "", **attributes: Any
+        self, kind: str, *operands: _Operand, outputs: Sequence[str] = (), domain: str = "", **attributes: Any
     ) -> str:
         inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
         outputs = outputs or [f"{kind}{next(self._numbers)}"]
         self._nodes.append(helper.make_node(kind, inputs, outputs, domain=domain, **attributes))
         return outputs[0]
 
-    def fused(self, kind: str, *operands: Operand, outputs: Sequence[str] = (), **attributes: Any) -> str:
+    def fused(self, kind: str, *operands: _Operand, outputs: Sequence[str] = (), **attributes: Any) -> str:
         """One of onnxruntime's own operators, such as MultiHeadAttention."""
         return self.node(kind, *operands, outputs=outputs, domain=_FUSED_DOMAIN, **attributes)
 
@@ -139,10 +157,10 @@ class Graph:
 
     def quantize(self, value: str) -> Quantized:
         """The input side of `rotated_linear`, for a value that several weights share."""
-        block_shape = self._shared("block_shape", np.array([-1, ROTATION_WIDTH], np.int64))
+        block_shape = self._shared("block_shape", np.array([-1, _ROTATION_WIDTH], np.int64))
         last_axis = self._shared("last_axis", np.array([-1], np.int64))
         blocks = self.node(
-            "MatMul", self.node("Reshape", value, block_shape), self._shared("rotation", ROTATION)
+            "MatMul", self.node("Reshape", value, block_shape), self._shared("rotation", _rotation())
         )
         rotated = self.node("Reshape", blocks, self.node("Shape", value), allowzero=1)
         peaks = self.node("ReduceMax", self.node("Abs", rotated), last_axis)
@@ -156,15 +174,13 @@ class Graph:
     def serialize(self) -> bytes:
         graph = helper.make_graph(self._nodes, "graph", self._inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS]
-        return bytes(
-            helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets).SerializeToString()
-        )
+        model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets)
+        return bytes(model.SerializeToString())
 
     def _grid(self) -> tuple[str, str]:
         """The step and the zero of the bytes that stand for -1 to 1."""
-        return self._shared("step", np.array(1 / 127, np.float32)), self._shared(
-            "zero", np.array(128, np.uint8)
-        )
+        step = self._shared("step", np.array(1 / 127, np.float32))
+        return step, self._shared("zero", np.array(128, np.uint8))
 
     def _shared(self, role: str, array: NDArray[Any]) -> str:
         if role not in self._shared_names:
@@ -186,10 +202,7 @@ def _onnx_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-# § The Llama decoder of SmolLM2 and SmolVLM as an ONNX graph that writes its KV cache in place.
-
-
-def build_decoder(
+def _build_decoder(
     graph: Graph,
     weights: Weights,
     prefix: str,
@@ -197,7 +210,7 @@ def build_decoder(
     config: Mapping[str, Any],
     report: Callable[[float], None],
 ) -> None:
-    """From `embeddings` to the `logits` of the positions in `wanted`, which may be none."""
+    """Llama's, from `embeddings` to the `logits` of the positions in `wanted`, which may be none."""
 
     def normalize(value: str, name: str) -> str:
         scale = weights[f"{name}.weight"]
@@ -206,7 +219,8 @@ def build_decoder(
     hidden = graph.input("embeddings", np.float32, [1, "tokens", shape.width])
     wanted = graph.input("wanted", np.int64, ["wanted"])
     lengths = graph.input("last_position", np.int32, [1]), graph.input("length", np.int32, [])
-    angles = _rotary_angles(shape, config["rope_theta"])
+    frequencies = float(config["rope_theta"]) ** -(np.arange(0, shape.head_width, 2) / shape.head_width)
+    angles = np.outer(np.arange(shape.context), frequencies).astype(np.float32)
     rotary = [graph.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
     cache_shape: list[int | str] = [1, shape.kv_heads, "capacity", shape.head_width]
     for name in shape.kv_names:
@@ -238,7 +252,7 @@ def build_decoder(
         )
         normalized = normalize(hidden, f"{layer}.post_attention_layernorm")
         hidden = graph.node("Add", hidden, _feed_forward(graph, normalized, weights, f"{layer}.mlp"))
-        report((index + 1) / shape.layers)
+        report((index + 1) / shape.layers * _DECODER_SHARE)
 
     head = "lm_head.weight" if "lm_head.weight" in weights else f"{prefix}.embed_tokens.weight"
     logits = graph.rotated_linear(normalize(hidden, f"{prefix}.norm"), weights[head])
@@ -255,21 +269,7 @@ def _feed_forward(graph: Graph, value: str, weights: Weights, name: str) -> str:
     return graph.rotated_linear(gated, weights[f"{name}.down_proj.weight"])
 
 
-def _rotary_angles(shape: DecoderShape, theta: float) -> Floats:
-    frequencies = float(theta) ** -(np.arange(0, shape.head_width, 2) / shape.head_width)
-    return np.outer(np.arange(shape.context), frequencies).astype(np.float32)
-
-
-# § SmolVLM's SigLIP encoder and connector as an ONNX graph, for any square of patches.
-
-_PREFIX = "model.vision_model"
-_LAYERS = 12
-_HEADS = 12
-_WIDTH = 768
-_EPSILON = 1e-6
-
-
-def build_vision(graph: Graph, weights: Weights) -> None:
+def _build_vision(graph: Graph, weights: Weights) -> None:
     """From `patches` and their `positions` to `embeddings`. Each run of 16 patches becomes one token."""
 
     def normalize(value: str, name: str) -> str:
@@ -291,53 +291,19 @@ def build_vision(graph: Graph, weights: Weights) -> None:
         hidden = graph.node("Add", hidden, linear(widened, f"{layer}.mlp.fc2"))
 
     hidden = normalize(hidden, f"{_PREFIX}.post_layernorm")
-    tokens = graph.node("Reshape", hidden, np.array([-1, _WIDTH * PATCHES_PER_TOKEN_SIDE**2], np.int64))
+    tokens = graph.node(
+        "Reshape", hidden, np.array([-1, _WIDTH * runtime.PATCHES_PER_TOKEN_SIDE**2], np.int64)
+    )
     connector = weights["model.connector.modality_projection.proj.weight"]
     embeddings = graph.rotated_linear(tokens, connector)
     graph.output(graph.node("Identity", embeddings, outputs=["embeddings"]))
 
 
 def _embed_patches(graph: Graph, weights: Weights) -> str:
-    patches = graph.input("patches", np.float32, [1, "patches", 3 * PATCH_SIDE**2])
+    patches = graph.input("patches", np.float32, [1, "patches", 3 * runtime.PATCH_SIDE**2])
     positions = graph.input("positions", np.int64, [1, "patches"])
     name = f"{_PREFIX}.embeddings"
     kernel = weights[f"{name}.patch_embedding.weight"].reshape(_WIDTH, -1)
     embedded = graph.exact_linear(patches, kernel, weights[f"{name}.patch_embedding.bias"])
     placed = graph.node("Gather", weights[f"{name}.position_embedding.weight"], positions)
     return graph.node("Add", embedded, placed)
-
-
-# § Turn an official checkpoint into the folder that the runtime loads.
-
-_DECODER_SHARE = 0.8
-
-
-def convert(sources: Mapping[str, Path], folder: Path, report: Callable[[float], None]) -> None:
-    config = json.loads(sources["config.json"].read_bytes())
-    write_model(Weights(sources["model.safetensors"]), config, sources["tokenizer.json"], folder, report)
-
-
-def write_model(
-    weights: Weights, config: dict[str, Any], tokenizer: Path, folder: Path, report: Callable[[float], None]
-) -> None:
-    has_vision = "vision_config" in config
-    text_config = config["text_config"] if has_vision else config
-    prefix = "model.text_model" if has_vision else "model"
-    shape = runtime.DecoderShape(
-        layers=text_config["num_hidden_layers"],
-        width=text_config["hidden_size"],
-        heads=text_config["num_attention_heads"],
-        kv_heads=text_config["num_key_value_heads"],
-        vocabulary=text_config["vocab_size"],
-        context=text_config["max_position_embeddings"],
-    )
-    shape.write(folder)
-    shutil.copyfile(tokenizer, folder / runtime.TOKENIZER)
-    EmbeddingTable.write(folder / runtime.EMBEDDINGS, weights[f"{prefix}.embed_tokens.weight"])
-    with writing_graph(folder / runtime.DECODER) as graph:
-        build_decoder(
-            graph, weights, prefix, shape, text_config, lambda share: report(share * _DECODER_SHARE)
-        )
-    if has_vision:
-        with writing_graph(folder / runtime.VISION) as graph:
-            build_vision(graph, weights)

@@ -1,7 +1,8 @@
-"""`local/NAME`: a small model that runs inside this process."""
+"""`local/NAME`: a small model on onnxruntime, from a chat's messages to the logits of its reply."""
 
 import hashlib
 import itertools
+import json
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,11 +15,10 @@ import PIL.Image
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from mario_llm.core.errors import UsageError, did_you_mean
 from mario_llm.core.events import Listener, ignore
 from mario_llm.core.text import sendable
 from mario_llm.llm.local import runtime
-from mario_llm.llm.local.downloads import converted_folder
+from mario_llm.llm.local.downloads import EMBEDDED_MODELS, converted_folder
 from mario_llm.llm.local.in_process import (
     InProcessModel,
     SchemaWriter,
@@ -27,23 +27,18 @@ from mario_llm.llm.local.in_process import (
     return_freed_memory,
     thread_count,
 )
-from mario_llm.llm.local.names import EMBEDDED_MODELS
-from mario_llm.llm.local.runtime import (
-    EMBEDDINGS,
-    MAX_IMAGE_SIDE,
-    PATCH_SIDE,
-    PATCHES_PER_TOKEN_SIDE,
-    TOKENIZER,
-    VISION,
-    Decoder,
-    EmbeddingTable,
-    Floats,
-    open_session,
-)
+from mario_llm.llm.local.runtime import MAX_IMAGE_SIDE, PATCH_SIDE, PATCHES_PER_TOKEN_SIDE, Floats
 from mario_llm.llm.types import Image, Message, ModelOptions, Request
 
-# § From a picture to the embeddings that stand for it in a prompt.
+type Item = int | Picture
+"""A token, or a picture that fills several positions."""
+type _Piece = str | Item
 
+SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+
+_SMOLLM_SYSTEM = Message("system", ("You are a helpful AI assistant named SmolLM, trained by Hugging Face",))
+_MIN_CHUNK = 16
+_MAX_CHUNK = 64
 _TOKEN_SIDE = PATCH_SIDE * PATCHES_PER_TOKEN_SIDE
 # 260 frames of 512 px for the 500M model, or four times as many of 256 px.
 _REMEMBERED_BYTES = 32_000_000
@@ -73,7 +68,7 @@ class VisionEncoder:
     """Remembers the latest pictures, since a deterministic game shows the same frames again and again."""
 
     def __init__(self, folder: Path, threads: int) -> None:
-        self._session = open_session(folder / VISION, threads)
+        self._session = runtime.open_session(folder / runtime.VISION, threads)
         self._remembered: OrderedDict[bytes, NDArray[np.float16]] = OrderedDict()
 
     def embed(self, picture: Picture) -> Floats:
@@ -105,27 +100,14 @@ def _in_token_order(grid: NDArray[Any]) -> NDArray[Any]:
     return split.swapaxes(1, 2).reshape(1, len(grid) ** 2, -1)
 
 
-# § The official chat templates, written as tokens so that no text can pose as a special token.
-
-type Item = int | Picture
-"""A token, or a picture that fills several positions."""
-
-_SMOLLM_SYSTEM = Message("system", ("You are a helpful AI assistant named SmolLM, trained by Hugging Face",))
-
-
-@dataclass(frozen=True)
-class _Special:
-    token: str
-
-
-type _Piece = str | _Special | Image
-
-
 class ChatTemplate:
+    """The official ones, written as tokens so that no text can pose as a special token."""
+
     def __init__(self, folder: Path, vision: bool) -> None:
-        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        self._tokenizer = Tokenizer.from_file(str(folder / runtime.TOKENIZER))
         self._tokenizer.encode_special_tokens = True
-        self._pieces = _smolvlm_pieces if vision else _smollm_pieces
+        self._vision = vision
+        self._start_token = self._special("<|im_start|>")
         self.end_token = self._special("<end_of_utterance>" if vision else "<|im_end|>")
         self.line_break = self._encode("\n")[0]
         self.reply_opening = " " if vision else ""
@@ -133,20 +115,32 @@ class ChatTemplate:
 
     def render(self, messages: Sequence[Message]) -> list[Item]:
         """The prompt that asks for the assistant's next turn."""
-        items: list[Item] = []
+        items: list[Any] = []
+        chat = self._smolvlm_pieces(messages) if self._vision else self._smollm_pieces(messages)
         # Neighbouring texts are encoded as one, because a token can span their border.
-        for is_text, pieces in itertools.groupby(
-            self._pieces(messages), lambda piece: isinstance(piece, str)
-        ):
-            if is_text:
-                items += self._encode("".join(map(str, pieces)))
-                continue
-            for piece in pieces:
-                if isinstance(piece, Image):
-                    items.append(Picture.of(piece))
-                elif isinstance(piece, _Special):
-                    items.append(self._special(piece.token))
+        for is_text, run in itertools.groupby(chat, lambda piece: isinstance(piece, str)):
+            pieces = list(run)
+            items += self._encode("".join(map(str, pieces))) if is_text else pieces
         return items
+
+    def _smolvlm_pieces(self, messages: Sequence[Message]) -> Iterator[_Piece]:
+        border, whole = map(self._special, ("<fake_token_around_image>", "<global-img>"))
+        yield self._start_token
+        for message in messages:
+            opens_with_image = bool(message.parts) and isinstance(message.parts[0], Image)
+            yield message.role.capitalize() + (":" if opens_with_image else ": ")
+            for part in message.parts:
+                yield from (border, whole, Picture.of(part), border) if isinstance(part, Image) else (part,)
+            yield from (self.end_token, "\n")
+        yield "Assistant:"
+
+    def _smollm_pieces(self, messages: Sequence[Message]) -> Iterator[_Piece]:
+        if messages and messages[0].role != "system":
+            messages = [_SMOLLM_SYSTEM, *messages]
+        for message in messages:
+            texts = (part for part in message.parts if isinstance(part, str))
+            yield from (self._start_token, f"{message.role}\n", *texts, self.end_token, "\n")
+        yield from (self._start_token, "assistant\n")
 
     def _special(self, token: str) -> int:
         number = self._tokenizer.token_to_id(token)
@@ -157,56 +151,23 @@ class ChatTemplate:
         return list(self._tokenizer.encode(sendable(text), add_special_tokens=False).ids)
 
 
-def positions_in(items: Sequence[Item]) -> int:
+def _positions_in(items: Sequence[Item]) -> int:
     return sum(item.tokens if isinstance(item, Picture) else 1 for item in items)
 
 
-def _smolvlm_pieces(messages: Sequence[Message]) -> Iterator[_Piece]:
-    image_border = _Special("<fake_token_around_image>")
-    yield _Special("<|im_start|>")
-    for message in messages:
-        opens_with_image = bool(message.parts) and isinstance(message.parts[0], Image)
-        yield message.role.capitalize() + (":" if opens_with_image else ": ")
-        for part in message.parts:
-            if isinstance(part, Image):
-                yield from (image_border, _Special("<global-img>"), part, image_border)
-            else:
-                yield part
-        yield from (_Special("<end_of_utterance>"), "\n")
-    yield "Assistant:"
-
-
-def _smollm_pieces(messages: Sequence[Message]) -> Iterator[_Piece]:
-    if messages and messages[0].role != "system":
-        messages = [_SMOLLM_SYSTEM, *messages]
-    for message in messages:
-        yield from (
-            _Special("<|im_start|>"),
-            f"{message.role}\n",
-            *message.parts,
-            _Special("<|im_end|>"),
-            "\n",
-        )
-    yield from (_Special("<|im_start|>"), "assistant\n")
-
-
-# § A loaded model: from a prompt to the logits of the next token, reusing what the last prompt shared.
-
-_MIN_CHUNK = 16
-_MAX_CHUNK = 64
-
-
 class Engine:
-    """Rounding depends on which positions are computed together. So a prompt is cut into chunks by its
+    """From a prompt to the logits of the next token, reusing what the last prompt shared.
+
+    Rounding depends on which positions are computed together. So a prompt is cut into chunks by its
     content alone, and only whole chunks are reused: warm or cold, the same sums are done in the same order.
     """
 
     def __init__(self, folder: Path, vision: bool, threads: int) -> None:
-        self._decoder = Decoder(folder, threads)
+        self._decoder = runtime.Decoder(folder, threads)
         self._vision = VisionEncoder(folder, threads) if vision else None
         self.shape = self._decoder.shape
         self.template = ChatTemplate(folder, vision)
-        self._table = EmbeddingTable(folder / EMBEDDINGS, self.shape.width)
+        self._table = runtime.EmbeddingTable(folder / runtime.EMBEDDINGS, self.shape.width)
         self._cached_chunks: list[list[Item]] = []
         self._length = 0
 
@@ -216,7 +177,7 @@ class Engine:
         pairs = zip(leading, self._cached_chunks, strict=False)
         shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
         del self._cached_chunks[shared:]
-        self._length = sum(map(positions_in, self._cached_chunks))
+        self._length = sum(map(_positions_in, self._cached_chunks))
         for chunk in leading[shared:]:
             self._read(chunk, want_logits=False)
             self._cached_chunks.append(chunk)
@@ -248,16 +209,8 @@ class Engine:
         return logits
 
 
-# § `local/NAME`: a small model that runs inside this process.
-
-SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
-
-
 class EmbeddedModel(InProcessModel[tuple[Engine, SchemaWriter]]):
     def __init__(self, name: str, options: ModelOptions, on_event: Listener = ignore) -> None:
-        if name not in EMBEDDED_MODELS:
-            hint = did_you_mean(name, EMBEDDED_MODELS) or f" Choose from {', '.join(EMBEDDED_MODELS)}."
-            raise UsageError(f"There is no embedded model {name!r}.{hint}")
         entry = EMBEDDED_MODELS[name]
         super().__init__(f"local/{name}", entry.repo, entry.vision, options)
         self._name = name
@@ -277,7 +230,7 @@ class EmbeddedModel(InProcessModel[tuple[Engine, SchemaWriter]]):
     def _write(self, request: Request, loaded: tuple[Engine, SchemaWriter]) -> tuple[int, Written]:
         engine, writer = loaded
         prompt = engine.template.render(request.messages)
-        input_tokens = positions_in(prompt)
+        input_tokens = _positions_in(prompt)
         sampling = self._sampling(request, input_tokens, engine.shape.context)
         started = False
 
@@ -300,6 +253,7 @@ def model_folder(name: str, on_event: Listener = ignore) -> Path:
 
 def _convert(sources: Mapping[str, Path], folder: Path, report: Callable[[float], None]) -> None:
     # Imported here, because only a conversion needs the onnx package and its memory.
-    from mario_llm.llm.local.conversion import convert
+    from mario_llm.llm.local.conversion import write_model
 
-    convert(sources, folder, report)
+    config, tokenizer, weights = (sources[name] for name in SOURCE_FILES)
+    write_model(runtime.Weights(weights), json.loads(config.read_bytes()), tokenizer, folder, report)

@@ -11,10 +11,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-# § What a converted chat model's folder holds.
+type Floats = NDArray[np.float32]
 
+# What a converted chat model's folder holds.
 VERSION = 2
-
 DECODER = "decoder.onnx"
 VISION = "vision.onnx"
 EMBEDDINGS = "embeddings.f16"
@@ -25,6 +25,11 @@ _SHAPE = "shape.json"
 MAX_IMAGE_SIDE = 512
 PATCH_SIDE = 16
 PATCHES_PER_TOKEN_SIDE = 4
+
+_STORAGE_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_LENGTH_BYTES = 8
+_FATAL_ERRORS_ONLY = 4
+_CAPACITY_STEP = 256
 
 
 @dataclass(frozen=True)
@@ -52,16 +57,8 @@ class DecoderShape:
         (folder / _SHAPE).write_text(json.dumps(asdict(self)), encoding="utf-8")
 
 
-# § Read weights from disk a piece at a time. Nothing is mapped, so only what is in use counts as memory.
-
-type Floats = NDArray[np.float32]
-
-_STORAGE_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
-_LENGTH_BYTES = 8
-
-
 class Weights:
-    """A safetensors file. `weights[name]` is that tensor in float32."""
+    """A safetensors file, read one tensor at a time in float32. Mapping it would count as memory."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -110,11 +107,6 @@ class EmbeddingTable:
         return rows.astype(np.float32)
 
 
-# § Open an ONNX graph on the CPU.
-
-_FATAL_ERRORS_ONLY = 4
-
-
 def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
@@ -127,12 +119,9 @@ def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-# § Run the decoder graph over a KV cache that grows with the prompt.
-
-_CAPACITY_STEP = 256
-
-
 class Decoder:
+    """Runs the decoder graph over a KV cache that grows with the prompt."""
+
     def __init__(self, folder: Path, threads: int) -> None:
         self.shape = DecoderShape.read(folder)
         # With more threads than heads, attention splits its sums, and rounding would depend on the threads.
