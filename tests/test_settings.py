@@ -66,7 +66,7 @@ def unusual_values(chosen, address, more=0):
 
     def value(place, name, field):
         adapter = TypeAdapter(Annotated[field.annotation, field])
-        for candidate in (True, False, *get_args(field.annotation), 3 + place % 4 + more, 0.5, "word"):
+        for candidate in (True, False, *get_args(field.annotation), 3 + place % 4 + more, 2, 0.5, "word"):
             with suppress(ValidationError):
                 if adapter.validate_python(candidate, strict=True) != field.default:
                     return candidate

@@ -26,7 +26,6 @@ from mario_llm.llm.specs import (
     runs_here,
 )
 from mario_llm.town.clock import DAY, HOUR, TICK
-from mario_llm.town.resident.act import first_texts
 from mario_llm.town.scenario import News, Scenario, mentions_news
 from mario_llm.town.scenario_file import read_scenario, scenario_path
 from mario_llm.town.settings import KIND, TownSettings
@@ -142,8 +141,8 @@ def make_setup(
     settings = TownSettings.checked(**defaults | given | {"model": model})
     if is_tiny(model) and not is_english(settings.language):
         on_event(Notice(f"So small a model writes poor {settings.language}, and may keep to English."))
-    for doubt in _doubts(read, settings.minutes):
-        on_event(Notice(doubt))
+    for warning in _warnings(read, settings.minutes):
+        on_event(Notice(warning))
     names = [name for name in Prompts.load().sources if not name.startswith("mario/")]
     return Setup(read, settings, chosen_sources(names, prompts, on_event))
 
@@ -162,10 +161,10 @@ def _town_model(spec: object) -> str:
     return model
 
 
-def _doubts(scenario: Scenario, minutes: int) -> Iterator[str]:
+def _warnings(scenario: Scenario, minutes: int) -> Iterator[str]:
     """What is allowed in a scenario, but would spoil a measurement that is about to be paid for."""
     for news in scenario.news:
-        yield from (f"The news {news.name!r} {doubt}" for doubt in _about_news(scenario, news))
+        yield from (f"The news {news.name!r} {warning}" for warning in _about_news(scenario, news))
     if late := [event.minute for event in scenario.events if event.minute >= scenario.start + minutes]:
         yield f"The event of {scenario.calendar.moment(min(late))} comes after the end of this run."
 
@@ -174,7 +173,7 @@ def _about_news(scenario: Scenario, news: News) -> Iterator[str]:
     mentions = mentions_news(news)
     if not mentions(news.text):
         yield f"is traced by {' and '.join(map(repr, news.keywords))}, which its text lacks. Set keywords."
-    knowers = [p.name for p in scenario.residents if any(map(mentions, first_texts(scenario, p)))]
+    knowers = [p.name for p in scenario.residents if any(map(mentions, scenario.first_memories(p)))]
     if others := [name for name in knowers if name not in news.known_by]:
         yield f"counts as known to {others[0]} from the start, whose own description holds its keywords."
     sources = (*(event.text for event in scenario.events), *scenario.first_states.values())
