@@ -104,13 +104,13 @@ def compare(
         if not isinstance(flags[name], bool | None):
             flags[name] = str(as_path(flags[name]))
     specs, players = name_players(listed(model))
-    wishes = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in specs))
+    given = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in specs))
     if file is not None:
-        wishes = read_wishes(as_path(file)).under(wishes)
-        if not wishes.arms:
+        given = read_wishes(as_path(file)).under(given)
+        if not given.arms:
             raise UsageError(f"{file} names no model. Add an [[arms]] table to it, or give --model.")
     out_path, on_event = check_out(out), _without_repeats(on_event)
-    draft = draft_comparison(wishes, on_event)
+    draft = draft_comparison(given, on_event)
     require_players((arm.settings.model for arm in draft.comparison.arms), players)
     foreseen = estimate(draft.comparison, draft.inputs)
     if dry_run:

@@ -3,9 +3,10 @@
 import io
 import sys
 from dataclasses import asdict
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 import mario_llm
 from mario_llm.cli import memory, options, output, town
@@ -20,7 +21,18 @@ moves: presses the [action, frames] pairs of a file
   moves/FILE.json"""
 
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+class _Root(TyperGroup):
+    """Gives its --json and --debug to every command."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for entry in self.commands.values():
+            for command in entry.commands.values() if isinstance(entry, TyperGroup) else [entry]:
+                if not any(it.name == "debug" for it in command.params):
+                    command.params += [option for option in self.params if not option.expose_value]
+
+
+app = typer.Typer(cls=_Root, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @app.command()
@@ -56,8 +68,6 @@ def play(
     ] = False,
     coach: Annotated[bool, flag("--coach", None, "Take a correction after a death, or on Enter.")] = False,
     watch: options.Watch = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Play a stage, and make a video of it."""
     if len(model) > 1:
@@ -87,8 +97,6 @@ def resume(
     scheduler: options.Scheduler = None,
     no_video: options.NoVideo = False,
     watch: options.Watch = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Go on with a run. No finished call is paid for twice."""
     output.run(mario_llm.resume, {**locals(), "limit": options.read_limits(limit), "coach": True})
@@ -156,8 +164,6 @@ def compare(
         bool | None,
         flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit."),
     ] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Find out which model plays better, by how much and at what price."""
     output.run(mario_llm.compare, {**locals(), "limit": options.read_limits(limit)})
@@ -174,8 +180,6 @@ def video(
         bool | None,
         flag("--deaths/--no-deaths", None, "A play's every death and lesson, or its best path."),
     ] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Render the video of a play or a town, with no model call."""
     with output.shown() as display:
@@ -189,8 +193,6 @@ def view(
         str | None, typer.Argument(help="A play, comparison or town. The latest unless given.")
     ] = None,
     no_open: Annotated[bool, flag("--no-open", None, "Write the page, and open no browser.")] = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Write a page with every decision of a play, or a town's replay, and open it."""
     with output.shown() as display:
@@ -199,7 +201,7 @@ def view(
 
 
 @app.command()
-def models(as_json: options.Json = False, debug: options.Debug = False) -> None:
+def models() -> None:
     """List the providers, suggested models, and which keys are set."""
     providers = mario_llm.models()
     lines = []
@@ -219,12 +221,17 @@ app.add_typer(memory.app, name="memory")
 app.add_typer(town.app, name="town")
 
 
+def _for_main(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, expose_value=False)
+
+
 @app.callback(invoke_without_command=True)
 def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
+    # main() reads these two itself, so that they also hold for an error in parsing.
+    as_json: Annotated[bool, _for_main("--json", "Print the result as one JSON value.")] = False,
+    debug: Annotated[bool, _for_main("--debug", "Show the traceback of an error.")] = False,
 ) -> None:
     """Watch, teach and compare vision language models playing Super Mario Bros."""
     if version:

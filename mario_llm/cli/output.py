@@ -67,14 +67,13 @@ def run(function: Callable[..., Any], flags: dict[str, Any]) -> None:
     """Start or resume a run of any kind. The function takes the flags by their names."""
     from mario_llm.cli.display import TerminalCoach
 
-    arguments = {name: value for name, value in flags.items() if name not in ("as_json", "debug")}
     with shown(flags.get("watch", False)) as display:
         coach = TerminalCoach(display)
         if "coach" in flags:
-            arguments |= {"coach": coach if flags["coach"] else None, "pause": coach.pause}
-            arguments["watch"] = display.shows_game
+            flags |= {"coach": coach if flags["coach"] else None, "pause": coach.pause}
+            flags["watch"] = display.shows_game
         try:
-            result = function(**arguments, on_event=coach.on_event)
+            result = function(**flags, on_event=coach.on_event)
         except mario_llm.Interrupted as interruption:
             result = interruption.result
     # Naming a class loads it, so the lightest come first.

@@ -27,8 +27,6 @@ _Cap = Annotated[float | None, flag("--max-cost", "USD", "A total over the town 
 def init(
     scenario: _Scenario = "cafe",
     out: Annotated[str | None, flag("--out", "FILE", "SCENARIO.toml unless given.")] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Write a copy of a scenario to edit."""
     path = mario_llm.town_init(scenario, out=out)
@@ -60,8 +58,6 @@ def run(
     temperature: options.Temperature = None,
     max_tokens: options.MaxTokens = None,
     no_video: Annotated[bool, typer.Option("--no-video", hidden=True)] = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Run a town."""
     flags = dict(locals())
@@ -76,8 +72,6 @@ def interview(
     question: str,
     base_url: _Confirm = None,
     max_cost: _Cap = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Ask residents a question. It changes nothing."""
     with output.shown() as display:
@@ -90,9 +84,7 @@ def interview(
 
 
 @app.command()
-def whisper(
-    run: _Run, name: _Name, text: str, as_json: options.Json = False, debug: options.Debug = False
-) -> None:
+def whisper(run: _Run, name: _Name, text: str) -> None:
     """Speak as a resident's inner voice, which they follow."""
     resident = mario_llm.town_whisper(run, name, text)
     words = f"{resident} hears it when the town goes on: {_further(run)}"
@@ -104,8 +96,6 @@ def set_state(
     run: _Run,
     object: Annotated[str, typer.Argument(help='Such as stove, or "Corner Cafe: stove".')],
     state: Annotated[str, typer.Argument(help="Such as burning.")],
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Change an object's state, for those who come to see it."""
     address = mario_llm.town_set(run, object, state)
@@ -114,9 +104,7 @@ def set_state(
 
 
 @app.command()
-def fork(
-    run: _Run, out: options.Out = None, as_json: options.Json = False, debug: options.Debug = False
-) -> None:
+def fork(run: _Run, out: options.Out = None) -> None:
     """Copy a town, to try another future on the copy."""
     path = mario_llm.town_fork(run, out=out)
     output.show({"run": str(path)}, one_line(f"Forked. To run the copy: {_further(path)}"))
@@ -132,8 +120,6 @@ def report(
     ] = False,
     base_url: _Confirm = None,
     max_cost: _Cap = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Measure the spread of news, ties, attendance and cost, and write CSV files."""
     from mario_llm.report.town.sheets import report_lines

@@ -197,23 +197,23 @@ class Draft:
         run.update_manifest(**self.comparison.model_dump(mode="json"))
 
 
-def draft_comparison(wishes: Wishes, on_event: Listener) -> Draft:
-    grid = _checked_grid(**wishes.grid)
-    if len(wishes.arms) > MAX_ARMS:
-        raise UsageError(f"That makes {len(wishes.arms):,} arms, and the limit is {MAX_ARMS}.")
-    arms = wishes.arms or (ArmWish({"model": "local"}),)
+def draft_comparison(given: Wishes, on_event: Listener) -> Draft:
+    grid = _checked_grid(**given.grid)
+    if len(given.arms) > MAX_ARMS:
+        raise UsageError(f"That makes {len(given.arms):,} arms, and the limit is {MAX_ARMS}.")
+    arms = given.arms or (ArmWish({"model": "local"}),)
     specs = []
-    for wish in arms:
-        with _in(wish.place):
-            specs.append(canonical_player(wish.options["model"]))
-    shared = dict(wishes.shared)
+    for arm in arms:
+        with _in(arm.place):
+            specs.append(canonical_player(arm.options["model"]))
+    shared = dict(given.shared)
     if "base_url" in shared:
-        sharing = [spec for spec, wish in zip(specs, arms, strict=True) if "base_url" not in wish.options]
+        sharing = [spec for spec, arm in zip(specs, arms, strict=True) if "base_url" not in arm.options]
         shared["base_url_provider"] = _only_provider(sharing)
     entrants: list[_Entrant] = []
-    for spec, wish in zip(specs, arms, strict=True):
-        with _in(wish.place):
-            entrant = _make_entrant(_shared_for(spec, shared) | wish.options, grid, on_event)
+    for spec, arm in zip(specs, arms, strict=True):
+        with _in(arm.place):
+            entrant = _make_entrant(_shared_for(spec, shared) | arm.options, grid, on_event)
         if any(replace(other, name=entrant.name) == entrant for other in entrants):
             on_event(Notice(f"{entrant.player} is given twice alike, and plays as two arms."))
         entrants.append(entrant)

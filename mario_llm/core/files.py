@@ -3,8 +3,6 @@
 import codecs
 import json
 import os
-import re
-import tomllib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from mario_llm.core.errors import UsageError
-from mario_llm.core.text import one_line
 
 MEGABYTE = 1_000_000
 
@@ -49,20 +46,6 @@ def read_json(path: Path, what: str, max_bytes: int) -> Any:
         raise UsageError(f"The {what} {path} is not valid JSON: {error.msg} ({place}).") from None
     except (RecursionError, ValueError):
         raise UsageError(f"The {what} {path} nests too deeply or holds too long a number.") from None
-
-
-def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        hint = " Write a path with / or in single quotes." if "\\" in text else ""
-        if re.search("[“”‘’]", text):
-            hint = " Use straight quotes."
-        elif re.search("[\u00a0\u3000]", text):
-            hint = " It holds a non-breaking or full-width space: type a plain one."
-        elif "```" in text:
-            hint = " Remove the ``` lines."
-        raise UsageError(f"{path} is not valid TOML: {one_line(str(error), 200)}.{hint}") from None
 
 
 def lower_keys(mapping: dict[str, Any]) -> dict[str, Any]:

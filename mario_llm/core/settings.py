@@ -1,6 +1,7 @@
 """Check settings with pydantic, and word a mistake for where it came from: a flag, a run or a TOML file."""
 
 import re
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -17,7 +18,6 @@ from pydantic import (
 )
 
 from mario_llm.core.errors import UsageError, did_you_mean, first_problem
-from mario_llm.core.files import parse_toml
 from mario_llm.core.run import Run
 from mario_llm.core.text import one_line
 
@@ -143,7 +143,7 @@ class TomlFile:
 
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
-        self.values = parse_toml(text, path)
+        self.values = _parse(text, path)
         self._lines = text.split("\n")
 
     def read[T: BaseModel](self, model: type[T], values: object, *keys: str | int, context: Any = None) -> T:
@@ -195,6 +195,20 @@ class TomlFile:
         search = re.compile(pattern, re.IGNORECASE).search
         numbered = enumerate(self._lines[start:], start or 0)
         return (number for number, line in numbered if search(line) and not line.lstrip().startswith("#"))
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = " Write a path with / or in single quotes." if "\\" in text else ""
+        if re.search("[“”‘’]", text):
+            hint = " Use straight quotes."
+        elif re.search("[\u00a0\u3000]", text):
+            hint = " It holds a non-breaking or full-width space: type a plain one."
+        elif "```" in text:
+            hint = " Remove the ``` lines."
+        raise UsageError(f"{path} is not valid TOML: {one_line(str(error), 200)}.{hint}") from None
 
 
 def _name(keys: Sequence[str | int]) -> str:

@@ -40,9 +40,9 @@ def test_a_file_reads_the_same_however_it_is_saved(encoding, ending, data):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "c.toml"
         path.write_bytes(text.replace("\n", ending).encode(encoding))
-        wishes = read_wishes(path)
-    assert wishes.grid == {"stages": ["1-1"], "max_cost": 2}
-    assert [arm.options for arm in wishes.arms] == [{"model": "vllm/m", "max_tokens": 9, "name": "試験"}]
+        read = read_wishes(path)
+    assert read.grid == {"stages": ["1-1"], "max_cost": 2}
+    assert [arm.options for arm in read.arms] == [{"model": "vllm/m", "max_tokens": 9, "name": "試験"}]
 
 
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2))
