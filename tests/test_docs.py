@@ -1,37 +1,91 @@
-"""Every example in the manual is run, in the order of its page, against a stand-in model and cut short."""
+"""Every example in the READMEs and the manual is run, in the order of its page, and every link is followed."""
 
-import io
+import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
-import typer
 
-import mario_llm
-from mario_llm.cli.main import app, main
-from tests.support.examples import cut_short
-from tests.support.providers import use_fake_keys
+from tests.support.examples import (
+    BLOCK,
+    ROOT,
+    TAKES_HOURS,
+    check_script,
+    examples_of,
+    find_command,
+    mario_llm_command,
+    parse,
+    reader,
+    without_uv,
+)
 
-ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
-COMMAND = re.compile(r"(?:^\s*(?:\$ |\w+=\S+ )*|uv run )mario-llm( .*)")
-EXAMPLE_RUN = re.compile(r"RUN\d?|runs/NAME")
-
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
+BENCHMARKS = ROOT / "docs/benchmarks.md"
+WITH_EXAMPLES = [page for page in PAGES if examples_of(page) and page not in (TUTORIAL, BENCHMARKS)]
+ONLY_AFTER_A_WHOLE_PLAY = ("Attempt ", "Lesson: ", "Video: ")
 
 
-@each_page
-def test_relative_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch):
+    examples = examples_of(page)
+    with reader(tmp_path, monkeypatch) as you:
+        for example in examples:
+            printed = you.follow(example)
+            if example.kind == "python":
+                assert example.shown in ("", printed)
+            elif example.kind == "command":
+                assert_prints(example, printed, is_cut_short=True)
+            else:
+                assert any(example.kind in each.text for each in examples), "No example reads this file."
 
 
-@each_page
-def test_commands_in_running_text_exist_with_their_flags(page):
-    for written in re.findall(r"`mario-llm ([^`]+)`", BLOCK.sub("", page.read_text(encoding="utf-8"))):
+def test_the_tutorials_correction_is_recalled_and_followed_by_the_built_in_model(tmp_path, monkeypatch):
+    *install, play, view, correct, play_again = examples_of(TUTORIAL)
+    with reader(tmp_path, monkeypatch) as you:
+        for example in install:
+            you.follow(example)
+        printed = mario_llm_command(words_of(play))
+        assert_prints(play, printed)
+        assert Path("runs/first/video.mp4").stat().st_size
+        assert_prints(view, you.follow(view))
+
+        # Another CPU may play differently, so the step is counted back from the end, as a reader does it.
+        words = words_of(correct)
+        step = int(words[-1]) + last_step(printed) - last_step(play.shown)
+        assert_prints(correct, mario_llm_command([*words[:-1], str(step)]))
+        enough = ["--max-decisions", str(step + 30), "--no-video"]
+        assert_prints(play_again, mario_llm_command(words_of(play_again) + enough), is_cut_short=True)
+
+    first, second = steps_in("runs/first"), steps_in("runs/second")
+    there = next(each for each in second if any(note["ahead"] == 0 for note in each.get("recalled", ())))
+    assert there["recalled"][0]["text"] == words[1]
+    assert there["reason"].startswith("The correction asks for")
+    assert (there["action"], there["frames"]) != (first[step - 1]["action"], first[step - 1]["frames"])
+    if play.shown.splitlines()[0] in printed:
+        safe = [each["after"]["x"] for each in second if each["after"]["footing"] == "ground"]
+        assert max(safe) > first[-1]["after"]["x"]
+
+
+def test_the_commands_of_the_benchmarks_are_understood():
+    """They take hours, so they are not run."""
+    blocks = [example.text for example in examples_of(BENCHMARKS) if example.kind == "command"]
+    lines = [without_uv(line) for line in blocks + re.findall(r"`(python [^`]+)`", prose(BENCHMARKS))]
+    assert len(lines) > 5
+    for line in lines:
+        if TAKES_HOURS.fullmatch(line):
+            check_script(line)
+        else:
+            program, *words = shlex.split(line, comments=True)
+            assert program == "mario-llm"
+            parse(words)
+
+
+def test_commands_in_running_text_exist_with_their_flags():
+    mentions = [each for page in PAGES for each in re.findall(r"`mario-llm ([^`]+)`", prose(page))]
+    assert len(mentions) > 20
+    for written in mentions:
         command, rest = find_command(written.split())
         assert not hasattr(command, "commands") or not rest or not rest[0].isalpha(), written
         commands = [command, *getattr(command, "commands", {}).values()]
@@ -39,60 +93,64 @@ def test_commands_in_running_text_exist_with_their_flags(page):
         assert set(re.findall(r"--[a-z-]+", written)) <= known | {"--help"}, written
 
 
-@each_page
-def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
-    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
-    use_fake_keys(monkeypatch)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.stdin", io.StringIO())
-    shutil.copytree(ROOT / "tests/fixtures/clears", "tests/fixtures/clears")
-    for folder in {name for _, text in blocks for name in re.findall(r'prompts ?=? "?([\w-]+)', text)}:
-        shutil.copytree(ROOT / "prompts/mario", Path(folder, "mario"))
-    names = {}
-    with cut_short(monkeypatch):
-        for kind, text in blocks:
-            if kind == "python":
-                exec(compile(text, page.name, "exec"), names)
-            for words in commands_in(text) if kind in ("", "sh", "bash", "console") else ():
-                run(with_files(words, blocks), capsys)
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = [
+        f"{page.relative_to(ROOT)}: {target.name}#{anchor}"
+        for page in PAGES
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert broken == []
 
 
-def test_the_examples_are_found():
-    blocks = [block for page in PAGES for block in BLOCK.findall(page.read_text(encoding="utf-8"))]
-    shell = "\n".join(text for kind, text in blocks if kind not in ("python", "toml", "json", "mermaid"))
-    assert len(commands_in(shell)) == len(re.findall(r"(?<![\w/])mario-llm (?:[a-z]|--)", shell)) > 20
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    assert set(ROOT.glob("docs/**/*.md")) - {target for target, _ in links_of(index)} == {index}
 
 
-def commands_in(text):
-    found = map(COMMAND.search, text.replace("\\\n", " ").splitlines())
-    return [shlex.split(match[1], comments=True) for match in found if match]
+def assert_prints(example, printed, *, is_cut_short=False):
+    """The lines that the page shows come in that order. Their numbers and spacing may differ.
+
+    Where a player or a model decides how a line goes on, only its beginning must be the same.
+    """
+    plays = re.search(r"mario-llm (play|compare|resume) (?!.*--dry-run)", example.text)
+    lines = map(outline, printed.splitlines())
+    for shown in example.shown.splitlines():
+        if shown.strip() in ("", "...") or (
+            plays and is_cut_short and shown.startswith(ONLY_AFTER_A_WHOLE_PLAY)
+        ):
+            continue
+        wanted = outline(re.split(r": |(?<=\S)  ", shown)[0] if plays else shown)
+        is_found = any(line.startswith(wanted) if plays else line == wanted for line in lines)
+        assert is_found, f"{example.text}\ndoes not print\n{shown}\nbut\n{printed}"
 
 
-def find_command(words):
-    command = typer.main.get_command(app)
-    while words and words[0] in getattr(command, "commands", ()):
-        command, words = command.commands[words[0]], words[1:]
-    return command, words
+def outline(line):
+    line = re.sub(r"\d+(?:[.,]\d+)*( \w+?s\b)?", lambda number: "0" + (number[1] or "")[:-1], line)
+    return re.sub(r"([ ─])\1+", r"\1", line.strip())
 
 
-def with_files(words, blocks):
-    """RUN is the page's latest run, and a TOML file that it hasn't made is the one that it prints."""
-    for before, word in zip(["", *words], words, strict=False):
-        if word.endswith(".toml") and before != "--out" and not Path(word).exists():
-            Path(word).write_text(next(text for kind, text in blocks if kind == "toml"), encoding="utf-8")
-    if not any(map(EXAMPLE_RUN.fullmatch, words)) and words[0] not in ("view", "resume"):
-        return words
-    if not any(Path().glob("*/*/run.json")):
-        mario_llm.town_run() if words[0] == "town" else mario_llm.play(max_decisions=1)
-    latest = max(Path().glob("*/*/run.json"), key=lambda path: path.stat().st_mtime_ns).parent
-    return [str(latest) if EXAMPLE_RUN.fullmatch(word) else word for word in words]
+def words_of(example):
+    return shlex.split(example.text)[1:]
 
 
-def run(words, capsys):
-    if "--scheduler" in words:  # it needs the reader's cluster, so it is only parsed
-        command, rest = find_command(words)
-        command.make_context("mario-llm", rest)
-        return
-    with pytest.raises(SystemExit) as ended:
-        main(words)
-    assert not ended.value.code, f"mario-llm {shlex.join(words)}\n{capsys.readouterr().err}"
+def last_step(printed):
+    return int(re.search(r"Attempt 1, step (\d+)", printed)[1])
+
+
+def steps_in(run):
+    return [json.loads(line) for line in Path(run, "steps.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def links_of(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
