@@ -1,4 +1,4 @@
-"""Every example in the READMEs and the manual is run, in the order of its page, and every link is followed."""
+"""Every example in the READMEs and the manual is run in its page's order, and every link is followed."""
 
 import json
 import re
