@@ -8,16 +8,17 @@ from typing import Any
 
 from mario_llm.comparison.grid import NO_SERVER, Arm, Comparison, Grid, Inputs, Server
 from mario_llm.comparison.summary import grid_warnings
-from mario_llm.core.display import Displayable
 from mario_llm.core.errors import UsageError, did_you_mean
+from mario_llm.core.events import Displayable
+from mario_llm.game.players import kind_of, player_name, reflects
 from mario_llm.game.players.model import describe_jumps
+from mario_llm.game.protocols import PROTOCOLS
 from mario_llm.game.stages import parse_stage
 from mario_llm.llm.remote.adapter import DEFAULT_MAX_TOKENS
 from mario_llm.llm.remote.providers import Metered, cost_usd, find_endpoint, load_providers
 from mario_llm.llm.specs import MARIO
 
 # Assumptions, which docs/reference/comparisons.md lists.
-_PIXELS_A_DECISION = {"precise": 50, "classic": 25}
 _LIKELY_SHARE_OF_STAGE = 1 / 3
 _UNKNOWN_LENGTH = 3200
 _LIKELY_DECISIONS_WITH_REWINDS = 300
@@ -69,7 +70,7 @@ def call_price_usd(arm: Arm, inputs: Inputs) -> float | None:
     if not is_paid(arm):
         return 0.0
     settings = arm.settings
-    is_precise = settings.protocol == "precise" and settings.prompt_style == "full"
+    is_precise = "jump table" in PROTOCOLS[settings.protocol].senses and settings.prompt_style == "full"
     texts = [
         text.rpartition("#}")[2]
         for name, text in inputs.prompts.items()
@@ -90,7 +91,7 @@ def estimate(comparison: Comparison, inputs: Mapping[str, Inputs]) -> Estimate:
         arms.append(
             ArmEstimate(
                 name=arm.name,
-                model=arm.settings.player_name,
+                model=player_name(arm.settings.model),
                 episodes=grid.episodes * len(grid.stages),
                 calls=likely,
                 calls_if_cleared=most,
@@ -148,21 +149,21 @@ def _decisions(arm: Arm, stage: str, grid: Grid, clears: bool) -> float:
         return min(limit, settings.attempts * _MARIO_LIKELY_DECISIONS)
     if settings.until_clear:
         return limit if clears else min(limit, _LIKELY_DECISIONS_WITH_REWINDS * settings.attempts)
-    to_clear = (parse_stage(stage).length or _UNKNOWN_LENGTH) / _PIXELS_A_DECISION[settings.protocol]
+    to_clear = (parse_stage(stage).length or _UNKNOWN_LENGTH) / PROTOCOLS[settings.protocol].pixels_a_decision
     if settings.model == MARIO:
         to_clear = max(to_clear, _MARIO_LIKELY_DECISIONS)
     return min(limit, settings.attempts * to_clear * (1 if clears else _LIKELY_SHARE_OF_STAGE))
 
 
 def _calls(arm: Arm, grid: Grid, clears: bool) -> int:
-    if not arm.settings.uses_model:
+    if not kind_of(arm.settings.model).calls_model:
         return 0
     calls = 0.0
     for stage in grid.stages:
         decisions = _decisions(arm, stage, grid, clears)
         # A lesson follows each failure, and a reflection every third.
         failures = decisions / 8 if arm.settings.until_clear else min(arm.settings.attempts, decisions // 10)
-        calls += decisions + failures * (arm.settings.learns + arm.settings.reflects / 3)
+        calls += decisions + failures * (arm.settings.learns + reflects(arm.settings) / 3)
     return math.ceil(calls * grid.episodes)
 
 

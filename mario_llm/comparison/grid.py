@@ -17,11 +17,12 @@ from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, derive_seed, reopen_
 from mario_llm.core.settings import Settings, stored
 from mario_llm.core.text import one_line
 from mario_llm.game.plan import Plan
-from mario_llm.game.players.model import Example, describe_examples
+from mario_llm.game.players import kind_of
+from mario_llm.game.players.model import Example, describe_examples, read_examples
 from mario_llm.game.protocols import Action, Move
 from mario_llm.game.result import AttemptResult, PlayResult, stored_result
 from mario_llm.game.runner import is_finished
-from mario_llm.game.settings import NO_MODEL_PREFIXES, SCORING_VERSION, PlaySettings, scoring_of
+from mario_llm.game.settings import SCORING_VERSION, PlaySettings, scoring_of
 from mario_llm.game.stages import ALL_STAGES, HELD_OUT, parse_stage
 from mario_llm.game.steps import Step, read_steps
 from mario_llm.llm.caller import Usage, logged_usage
@@ -111,7 +112,7 @@ class Arm(Settings):
 
 
 def is_remote(spec: str) -> bool:
-    return not (runs_here(spec) or spec.startswith(NO_MODEL_PREFIXES))
+    return kind_of(spec).calls_model and not runs_here(spec)
 
 
 class Grid(Settings):
@@ -221,10 +222,7 @@ class Inputs:
                 raise ValueError
             return cls(
                 dict(fields["prompts"]),
-                [
-                    Example(run.image(e["image"]), Move(Action(e["action"]), e["frames"]), e["reason"])
-                    for e in fields["examples"]
-                ],
+                read_examples(run, fields["examples"]),
                 [Move(Action(action), frames) for action, frames in fields["moves"]],
                 path / MEMORY_FILE if fields["memory"] else None,
             )

@@ -33,6 +33,7 @@ from mario_llm.core.errors import MarioError, UsageError
 from mario_llm.core.events import Event, Listener, Notice
 from mario_llm.core.run import RunWriter
 from mario_llm.core.text import counted
+from mario_llm.game.players import kind_of
 from mario_llm.game.settings import PlaySettings
 from mario_llm.llm.budget import LEDGER, POLL_SECONDS, Budget, BudgetReached, Charge, Hold, Stop, read_charges
 from mario_llm.llm.types import REFUSALS, ProviderError
@@ -324,7 +325,7 @@ class Scheduler:
 
 def _loading_order(slot: Slot) -> tuple[str, ...]:
     """A model in this process has no outage to share, so it plays all its episodes while it is loaded."""
-    if slot.arm.is_remote or not slot.settings.uses_model:
+    if slot.arm.is_remote or not kind_of(slot.settings.model).calls_model:
         return ()
     return slot.settings.model, repr(slot.settings.model_options)
 

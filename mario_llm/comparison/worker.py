@@ -13,6 +13,7 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Event, Listener, Notice, Working, ignore
 from mario_llm.core.run import reopen_run
 from mario_llm.game.emulator import Game
+from mario_llm.game.players import kind_of
 from mario_llm.game.players.own import UserPlayer, UserPlayers
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.settings import PlaySettings
@@ -90,7 +91,7 @@ class Worker:
 
     @contextmanager
     def _model(self, settings: PlaySettings, budget: ArmBudget) -> Iterator[Model | None]:
-        if not settings.uses_model:
+        if not kind_of(settings.model).calls_model:
             yield None
         elif is_remote(settings.model):
             yield _InterruptibleModel(self._remote_model(settings), budget)

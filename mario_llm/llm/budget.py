@@ -225,6 +225,3 @@ class Budget:
                 if is_price:
                     level._dearest_usd = max(level._dearest_usd or 0.0, usd)
             self._changed.notify_all()
-
-
-Gate = Budget

@@ -14,40 +14,38 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mario_llm.api.arguments import listed_models, open_run
 from mario_llm.api.compare import CompareResult, compare
 from mario_llm.api.memory import Note, correct
 from mario_llm.api.play import play
-from mario_llm.api.runs import resume
+from mario_llm.api.runs import kind_of, resume
 from mario_llm.api.town import town_interview, town_report, town_run
 from mario_llm.comparison.estimate import Estimate
 from mario_llm.comparison.settings import read_wishes
-from mario_llm.core.display import Displayable
 from mario_llm.core.errors import Interrupted, MarioError, UsageError
 from mario_llm.core.events import Notice, ignore
 from mario_llm.core.files import PathLike, as_path
-from mario_llm.core.run import RUNS_FOLDER, Run
+from mario_llm.core.run import RUNS_FOLDER, Run, open_run
+from mario_llm.core.settings import listed
 from mario_llm.core.text import dollars, one_line
+from mario_llm.game import players
 from mario_llm.game.players.own import PlayerFailed
 from mario_llm.game.result import PlayResult
-from mario_llm.game.settings import OWN_PREFIX
 from mario_llm.game.steps import read_steps
 from mario_llm.llm.budget import BudgetReached, read_charges
 from mario_llm.llm.remote.providers import load_providers, read_variable
 from mario_llm.llm.specs import canonical_spec
 from mario_llm.notebook.live import LivePanel
-from mario_llm.notebook.spending import Spending, models_of
+from mario_llm.notebook.spending import Spending
+from mario_llm.report import cells
 from mario_llm.town.interview import TownAnswer
 from mario_llm.town.measures.summary import TownReport
 from mario_llm.town.runner import TownResult
 from mario_llm.town.setup import TownEstimate
 
 DRIVE = Path("/content/drive")
-# What the later cells of the bundled notebooks call each kind of result.
-_NAMES = {"play": "run", "compare": "comparison", "town": "town"}
 
 
-class Notebook(Displayable):
+class Notebook:
     """Runs that show themselves live, take keys from Colab's secrets, and share one budget in dollars.
 
     Each method takes the arguments of the function of its name. With `drive`, runs and memory are kept on
@@ -117,6 +115,12 @@ class Notebook(Displayable):
         with LivePanel() as panel:
             panel(Notice(f"The file is {as_path(file).resolve()}"))
 
+    def _repr_html_(self) -> str:
+        return cells.output(
+            cells.line(f"Spent: {dollars(self.spent_usd)} of {dollars(self.budget)}, over all cells."),
+            cells.line(f"Runs and memory are kept in {self.folder}", "quiet"),
+        )
+
     def _start[R](
         self, kind: str, function: Callable[..., R], flags: dict[str, Any], models: Sequence[str] = ()
     ) -> R:
@@ -129,7 +133,8 @@ class Notebook(Displayable):
     def _go_on[R](self, function: Callable[..., R], run: PathLike | None, flags: dict[str, Any]) -> R:
         with _short_errors():
             opened = open_run(run, self.folder)
-            models, spent_usd = [*models_of(opened).values()], sum(c.usd for c in read_charges(opened))
+            models = [*kind_of(opened).models(opened).values()]
+            spent_usd = sum(charge.usd for charge in read_charges(opened))
             return self._spend(function, flags | {"run": opened.path}, opened.path, models, spent_usd)
 
     def _spend[R](
@@ -144,7 +149,7 @@ class Notebook(Displayable):
 
         `models` are those that the flags don't show.
         """
-        given = [_canonical(model) for model in listed_models(flags.get("model")) if isinstance(model, str)]
+        given = [_canonical(model) for model in listed(flags.get("model")) if isinstance(model, str)]
         models = given + models
         if not flags.get("dry_run") and not flags.get("scheduler"):
             for provider in dict.fromkeys(spec.partition("/")[0] for spec in models):
@@ -192,10 +197,10 @@ def _canonical(spec: str) -> str:
 
 
 def _resume_call(path: Path) -> str:
-    run = Run(path)
-    has_own_player = any(spec.startswith(OWN_PREFIX) for spec in models_of(run).values())
-    name, player = _NAMES[run.kind], ", model=YOUR_PLAYER" if has_own_player else ""
-    return f"{name} = notebook.resume({str(path)!r}{player}); {name}"
+    kind = kind_of(run := Run(path))
+    needs_code = any(players.kind_of(spec).needs_code for spec in kind.models(run).values())
+    player = ", model=YOUR_PLAYER" if needs_code else ""
+    return f"{kind.VARIABLE} = notebook.resume({str(path)!r}{player}); {kind.VARIABLE}"
 
 
 def _last_chance(run: Run) -> int:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from mario_llm.comparison.grid import KIND, Comparison
+from mario_llm.api.runs import kind_of
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import MEGABYTE, read_json, write_json
 from mario_llm.core.run import Run
-from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS, Budget, Charge, read_charges
+from mario_llm.llm.budget import Budget, Charge, read_charges
 from mario_llm.town.calls import CallName
 
 _FILE = "spending.json"
@@ -60,10 +60,10 @@ class Spending:
         return max((account.dearest_usd.get(model, 0) for model in models for account in accounts), default=0)
 
     def write_off_calls(self, run: Run) -> None:
-        """A provider bills the calls that a stopped cell left behind. A comparison counts those itself."""
-        if run.kind != KIND and _key(run) in self._accounts:
-            in_flight = run.manifest["settings"].get("jobs", 1)
-            self._accounts[_key(run)].lost_usd += in_flight * self.dearest_call_usd(models_of(run).values())
+        """A provider bills the calls that a stopped cell left behind."""
+        kind = kind_of(run)
+        if account := self._accounts.get(_key(run)):
+            account.lost_usd += kind.unlogged_calls(run) * self.dearest_call_usd(kind.models(run).values())
             self._save()
 
     def _enter(self, key: str, account: _Account) -> None:
@@ -77,21 +77,14 @@ class Spending:
             write_json(file, _ACCOUNTS.dump_python(self._accounts))
 
 
-def models_of(run: Run) -> dict[str, str]:
-    """By the payer that its charges name."""
-    if run.kind == KIND:
-        return {arm.folder: arm.settings.model for arm in Comparison.of(run).arms}
-    if isinstance(settings := run.manifest.get("settings"), dict):
-        return dict.fromkeys((CALLS, INTERVIEW_CALLS), str(settings.get("model")))
-    return {}
-
-
 def _key(run: Run) -> str:
     return str(run.manifest.get("id") or run.path.resolve())
 
 
 def _account_of(run: Run) -> _Account:
-    charges, models = read_charges(run), models_of(run)
+    charges, models = read_charges(run), {}
+    with suppress(UsageError):  # the calls of a run whose settings can't be read count too
+        models = kind_of(run).models(run)
     match run.manifest.get("forked_from"):
         case {"minute": int(minute)}:  # its log starts with calls that its parent paid for
             try:

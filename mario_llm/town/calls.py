@@ -122,6 +122,3 @@ class Workers:
         except BaseException as failure:
             self._stop.set(failure)
             raise
-
-
-Crew = Workers

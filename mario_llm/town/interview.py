@@ -6,12 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mario_llm.core.display import Displayable, DisplayableList
-from mario_llm.core.events import Listener, Working
+from mario_llm.core.events import Displayable, DisplayableList, Listener, Working
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import RunWriter
-from mario_llm.llm.budget import INTERVIEW_CALLS as INTERVIEW_CALLS
-from mario_llm.llm.budget import Budget, BudgetReached, Stop, read_charges
+from mario_llm.llm.budget import INTERVIEW_CALLS, Budget, BudgetReached, Stop, read_charges
 from mario_llm.llm.caller import Caller
 from mario_llm.llm.types import Model, Schema
 from mario_llm.town.archive import Archive, apply_edit, edits_by_minute

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from mario_llm.core.display import Displayable
-from mario_llm.core.events import Event, Listener, Notice
+from mario_llm.core.events import Displayable, Event, Listener, Notice
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, create_run
 from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS, Budget, Stop, StopOutcome, read_charges
