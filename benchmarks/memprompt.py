@@ -11,8 +11,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from benchmarks.situations import OpenGate, PlainGate, add_plain_option
 from mario_llm.llm.specs import open_model
 from mario_llm.llm.types import Message, Model, ModelOptions, Request
 from mario_llm.memory.embedding import SentenceEmbedder
@@ -58,12 +60,16 @@ def feedback_for(intent: str) -> str:
 
 
 def stream(
-    questions: Sequence[Question], answer: Answerer, seed: int, embedder: SentenceEmbedder
+    questions: Sequence[Question],
+    answer: Answerer,
+    seed: int,
+    embedder: SentenceEmbedder,
+    open_gate: OpenGate,
 ) -> Iterator[tuple[str, int]]:
     """For each question, whether the feedback recalled was right, wrong or none, and the records so far."""
     user, stored = random.Random(f"user/{seed}"), 0
     with MemoryStore(embedder=embedder) as store:
-        gate = Gate(store)
+        gate = open_gate(store)
         for number, question in enumerate(questions):
             recalled = next((match.record.text for match in gate.lookup(question.text, limit=1)), None)
             due = feedback_for(question.intent)
@@ -79,7 +85,9 @@ def describe(results: Sequence[tuple[str, int]]) -> str:
     return f"feedback recalled: {shares}; {results[-1][1]} records"
 
 
-def measure_recall(questions: Sequence[Question], seed: int, embedder: SentenceEmbedder) -> None:
+def measure_recall(
+    questions: Sequence[Question], seed: int, embedder: SentenceEmbedder, open_gate: OpenGate
+) -> None:
     """A simulated reader follows any feedback, and without it understands as often as the paper's model."""
     luck = random.Random(f"reader/{seed}")
 
@@ -88,7 +96,7 @@ def measure_recall(questions: Sequence[Question], seed: int, embedder: SentenceE
             luck.random() < UNAIDED_CHANCE if feedback is None else feedback == feedback_for(question.intent)
         )
 
-    results = list(stream(questions, answer, seed, embedder))
+    results = list(stream(questions, answer, seed, embedder, open_gate))
     print(f"seed {seed}, {len(questions):,} questions, {describe(results)}")
 
 
@@ -114,7 +122,9 @@ def is_right(question: Question, answer: str) -> bool:
     return given == wanted
 
 
-def measure_model(questions: Sequence[Question], model: Model, seed: int, embedder: SentenceEmbedder) -> None:
+def measure_model(
+    questions: Sequence[Question], model: Model, seed: int, embedder: SentenceEmbedder, open_gate: OpenGate
+) -> None:
     replies: dict[tuple[str, str | None], dict[str, str]] = {}
     scores: Counter[str] = Counter()
 
@@ -134,7 +144,7 @@ def measure_model(questions: Sequence[Question], model: Model, seed: int, embedd
         answer(question, None)
     print(f"without memory: {tally()}", flush=True)
     scores.clear()
-    results = list(stream(questions, answer, seed, embedder))
+    results = list(stream(questions, answer, seed, embedder, open_gate))
     print(f"with memory: {tally()}; {describe(results)}; {len(replies)} calls in all")
 
 
@@ -144,7 +154,9 @@ def main() -> None:
     parser.add_argument("--model", help="such as local/smollm2-1.7b; without one, only recall is measured")
     parser.add_argument("--questions", type=int, help="1,000, or 100 with a model")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="each draws its own stream")
+    add_plain_option(parser)
     arguments = parser.parse_args()
+    open_gate: OpenGate = partial(PlainGate, *arguments.plain) if arguments.plain else Gate
     rows = [
         json.loads(line) for line in arguments.file.read_text(encoding="utf-8").split("\n") if line.strip()
     ]
@@ -157,9 +169,9 @@ def main() -> None:
     for seed in arguments.seeds:
         drawn = random.Random(seed).sample(questions, count)
         if model is None:
-            measure_recall(drawn, seed, embedder)
+            measure_recall(drawn, seed, embedder, open_gate)
         else:
-            measure_model(drawn, model, seed, embedder)
+            measure_model(drawn, model, seed, embedder, open_gate)
 
 
 if __name__ == "__main__":

@@ -1,100 +1,103 @@
-"""How well `--when` advice comes back for Mario situations in other words, in English and Japanese.
+"""How well `--when` advice comes back for Mario situations in other words, in eight languages.
 
 The situations in situations.toml are model-written and model-labelled.
 """
 
 import argparse
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from mario_llm.game.learning.recall import SYNONYMS
+from mario_llm.game.learning.learner import NAMES, SYNONYMS
 from mario_llm.memory.embedding import SentenceEmbedder
-from mario_llm.memory.gate import Gate
+from mario_llm.memory.gate import Gate, Match, overlap, sentences
 from mario_llm.memory.records import Draft
 from mario_llm.memory.store import MemoryStore
 
 type Labelled = tuple[str, str]
 """A situation's name, and a text about it."""
+type OpenGate = Callable[[MemoryStore], Gate | PlainGate]
 
 
 @dataclass(frozen=True)
-class Pair:
-    key: Labelled
-    query: Labelled
-    recalled: bool
+class PlainGate:
+    """The baseline that the gate's lines must beat. A key is scored against the query's best sentence."""
 
-    @property
-    def is_due(self) -> bool:
-        return self.key[0] == self.query[0]
+    word_share: float
+    threshold: float
+    store: MemoryStore
 
-    @property
-    def languages(self) -> str:
-        names = {"English" if text.isascii() else "Japanese" for _, text in (self.key, self.query)}
-        return names.pop() if len(names) == 1 else "across"
+    def lookup(self, query: str, *, limit: int) -> list[Match]:
+        embed, passed = self.store.embedder.embed, []
+        for record in self.store.records():
+            key = record.key or ""
+            pairs = [
+                (overlap(key, part), float(embed([key])[0] @ embed([part])[0])) for part in sentences(query)
+            ]
+            score, words, cosine = max(
+                (self.word_share * w + (1 - self.word_share) * c, w, c) for w, c in pairs
+            )
+            if score >= self.threshold:
+                passed.append((score, record.id, Match(record, "meaning", words, cosine)))
+        return [match for _, _, match in sorted(passed, reverse=True)[:limit]]
+
+
+def add_plain_option(parser: argparse.ArgumentParser) -> None:
+    about = "measure the baseline: a mix of word overlap and embedding, against a threshold"
+    parser.add_argument("--plain", nargs=2, type=float, metavar=("WORD_SHARE", "THRESHOLD"), help=about)
 
 
 def try_keys(
-    keys: Sequence[Labelled],
-    queries: Sequence[Labelled],
-    embedder: SentenceEmbedder,
-    synonyms: Iterable[Iterable[str]],
-) -> list[Pair]:
+    keys: Sequence[Labelled], queries: Sequence[Labelled], embedder: SentenceEmbedder, open_gate: OpenGate
+) -> Iterator[tuple[Labelled, Labelled, bool]]:
+    """Each pair of key and query, and whether the key's advice was recalled with all the keys stored."""
     with MemoryStore(embedder=embedder) as store:
         drafts = [Draft(kind="advice", key=key, text=f"Advice {n}") for n, (_, key) in enumerate(keys)]
         store.add_many("add", drafts)
-        gate = Gate(store, synonyms=synonyms)
-        pairs = []
+        gate = open_gate(store)
         for query in queries:
             recalled = {match.record.key for match in gate.lookup(query[1], limit=len(keys))}
-            pairs += [Pair(key, query, key[1] in recalled) for key in keys]
-        return pairs
+            yield from ((key, query, key[1] in recalled) for key in keys)
 
 
-def share(flags: Iterable[bool]) -> str:
-    values = list(flags)
-    return f"{sum(values)}/{len(values)} ({sum(values) / len(values):.1%})"
+def report(name: str, counts: Counter[tuple[bool, bool]]) -> None:
+    def share(is_due: bool) -> str:
+        recalled, pairs = counts[is_due, True], counts[is_due, True] + counts[is_due, False]
+        return f"{recalled}/{pairs} ({recalled / pairs:.1%})"
 
-
-def report(title: str, pairs: list[Pair]) -> None:
-    print(f"  {title}, by pair of key and query")
-    for languages in ("English", "Japanese", "across", "all"):
-        chosen = [pair for pair in pairs if languages in (pair.languages, "all")]
-        right = share(pair.recalled for pair in chosen if pair.is_due)
-        print(f"    {languages:9} right {right:17} wrong {share(p.recalled for p in chosen if not p.is_due)}")
-    for other in ("enemy", "pipe"):
-        chosen = [pair for pair in pairs if (pair.key[0], pair.query[0]) == ("pit", other)]
-        print(f"    pit advice for {other}: {share(pair.recalled for pair in chosen)}")
+    print(f"{name:15} right {share(True):17} wrong {share(False)}")
 
 
 def main() -> None:
+    sets = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", choices=("tuning", "held_out", "unseen"), default="unseen")
-    parser.add_argument(
-        "--no-vocabulary", action="store_true", help="the core alone, without the game's words"
-    )
-    parser.add_argument("--errors", action="store_true", help="list the mistakes made with one record alone")
+    parser.add_argument("--set", default="fresh", choices=("fresh", "seen", *sets), help="a half, or one set")
+    add_plain_option(parser)
+    parser.add_argument("--no-vocabulary", action="store_true", help="the gate without the game's words")
+    parser.add_argument("--errors", action="store_true", help="list the mistakes")
     arguments = parser.parse_args()
-    situations = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))[arguments.set]
-    keys, queries = (
-        [(name, text) for name, texts in situations.items() for text in texts.get(field, [])]
-        for field in ("keys", "queries")
-    )
-    embedder, synonyms = SentenceEmbedder(), () if arguments.no_vocabulary else SYNONYMS
-    print(f"{arguments.set}: {len(keys)} keys and {len(queries)} queries, model-labelled")
-    alone = [pair for key in keys for pair in try_keys([key], queries, embedder, synonyms)]
-    report("One record alone", alone)
-    together = try_keys(keys, queries, embedder, synonyms)
-    report("All stored together", together)
-    helped = {pair.query for pair in together if pair.recalled and pair.is_due}
-    misled = {pair.query for pair in together if pair.recalled and not pair.is_due}
-    print(f"    queries with some right advice: {share(q in helped for q in queries if q[0] != 'none')}")
-    print(f"    queries with some wrong advice: {share(query in misled for query in queries)}")
-    if arguments.errors:
-        for pair in alone:
-            if pair.recalled != pair.is_due:
-                print("wrong " if pair.recalled else "missed", pair.key[1], "|", pair.query[1])
+    open_gate: OpenGate = partial(Gate, synonyms=() if arguments.no_vocabulary else SYNONYMS, names=NAMES)
+    if arguments.plain:
+        open_gate = partial(PlainGate, *arguments.plain)
+    embedder, total = SentenceEmbedder(), Counter[tuple[bool, bool]]()
+    for name, situations in sets.items():
+        if arguments.set not in (name, "fresh" if name.startswith("fresh_") else "seen"):
+            continue
+        keys, queries = (
+            [(label, text) for label, texts in situations.items() for text in texts.get(field, [])]
+            for field in ("keys", "queries")
+        )
+        counts = Counter[tuple[bool, bool]]()
+        for key, query, recalled in try_keys(keys, queries, embedder, open_gate):
+            counts[key[0] == query[0], recalled] += 1
+            if arguments.errors and recalled != (key[0] == query[0]):
+                print("wrong " if recalled else "missed", key[1], "|", query[1])
+        report(name, counts)
+        total += counts
+    report("all", total)
 
 
 if __name__ == "__main__":

@@ -4,21 +4,21 @@ import uuid
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mario_llm.core.display import Displayable, DisplayableList
 from mario_llm.core.errors import UsageError
-from mario_llm.core.events import Listener, ignore
+from mario_llm.core.events import Displayable, DisplayableList, Listener, ignore
 from mario_llm.core.files import PathLike, as_path, write_json
 from mario_llm.core.run import Run
 from mario_llm.core.text import one_line
 from mario_llm.game.learning import notes
 from mario_llm.game.learning.corrections import correction_draft, store_correction
+from mario_llm.game.learning.learner import Recall
 from mario_llm.game.learning.notes import CLOCK, OWNER, Place, exported, is_replaceable, read_import
-from mario_llm.game.learning.recall import Recall
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import read_steps
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.memory.records import Record
 from mario_llm.memory.store import MemoryStore
+from mario_llm.report import cells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +45,22 @@ class Note(Displayable):
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@cells.shows(Note)
+def _cell(*listed: Note) -> list[str]:
+    rows = (
+        (
+            str(note.id),
+            note.kind + (f", superseded by {note.superseded_by}" if note.superseded_by else ""),
+            f"{note.stage}, x={note.x}" if note.stage else note.when or "anywhere",
+            note.text,
+            " ".join(filter(None, (note.action, f"for {note.frames} frames" if note.frames else ""))),
+            f"{note.weight:g}",
+        )
+        for note in listed
+    )
+    return [cells.table("", ("Id", "Kind", "Where", "Text", "Move", "Weight"), rows)]
 
 
 def correct(
@@ -140,8 +156,8 @@ def _public(note: notes.Note) -> Note:
         kind=note.kind,
         text=note.text,
         when=note.when if note.kind == "correction" else None,
-        stage=note.place and note.place.stage,
-        x=note.place and note.place.x,
+        stage=note.place.stage if note.place else None,
+        x=note.place.x if note.place else None,
         action=None if note.action is None else note.action.word,
         frames=note.frames,
         weight=note.weight,

@@ -2,21 +2,16 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import mario_llm
-from mario_llm.cli import options
-from mario_llm.cli import options as output
+from mario_llm.cli import options, output
 from mario_llm.cli.options import flag
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import json_bytes
 from mario_llm.core.text import counted, one_line
-
-if TYPE_CHECKING:
-    from mario_llm.api.memory import Note
-    from mario_llm.cli.display import Display
 
 app = typer.Typer(help="Read and change a memory file.")
 
@@ -35,7 +30,7 @@ def correct(
     debug: options.Debug = False,
 ) -> None:
     """Tell the player once what to do, and have it stay told."""
-    with _display() as display:
+    with output.shown() as display:
         note = mario_llm.correct(
             text, memory=memory, run=run, step=step, when=when, action=action, frames=frames, on_event=display
         )
@@ -74,7 +69,7 @@ def recall(
     debug: options.Debug = False,
 ) -> None:
     """Show what would reach the prompt in a situation, best first, with its scores."""
-    with _display() as display:
+    with output.shown() as display:
         notes = mario_llm.memory_recall(text, memory=memory, on_event=display)
     _show(notes, "Nothing would reach the prompt.")
 
@@ -107,26 +102,20 @@ def import_notes(
     debug: options.Debug = False,
 ) -> None:
     """Add all the notes of a file, or none if any is broken."""
-    with _display() as display:
+    with output.shown() as display:
         notes = mario_llm.memory_import(file, memory=memory, on_event=display)
     output.show([note.to_json() for note in notes], f"Imported {counted(len(notes), 'note')}.")
-
-
-def _display() -> "Display":
-    from mario_llm.cli.display import Display
-
-    return Display()
 
 
 def _printable(line: str) -> str:
     return " " * (len(line) - len(line.lstrip(" "))) + one_line(line)
 
 
-def _show(notes: Sequence["Note"], if_none: str) -> None:
+def _show(notes: Sequence["mario_llm.Note"], if_none: str) -> None:
     output.show([note.to_json() for note in notes], "\n".join(map(_described, notes)) or if_none)
 
 
-def _described(note: "Note") -> str:
+def _described(note: "mario_llm.Note") -> str:
     facts = [
         f"at {note.stage} x={note.x}" if note.stage else f'when "{note.when}"' if note.when else "anywhere",
         " for ".join(filter(None, (note.action, f"{note.frames} frames" if note.frames else ""))),

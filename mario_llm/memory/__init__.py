@@ -1,1 +1,1 @@
-"""Private: records, retrieval and reflection; knows neither Mario nor the town."""
+"""Private: records, their store, retrieval, the gate and reflection; knows neither Mario nor the town."""

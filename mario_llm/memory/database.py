@@ -1,4 +1,4 @@
-"""The SQLite file behind a memory: its format, opening it safely, and transactions."""
+"""The SQLite file behind a memory: its tables, opening it safely, transactions, and writing a record."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
+from typing import Self
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import replacing
@@ -16,6 +17,8 @@ from mario_llm.memory.records import Draft, Record, data_json, normalised
 
 APPLICATION_ID = int.from_bytes(b"MLLM")
 FORMAT_VERSION = 1
+FIELDS = [field.name for field in fields(Record)]
+
 _LOCK_WAIT_SECONDS = 60.0
 _SMALLEST_DATABASE_BYTES = 512
 
@@ -64,8 +67,14 @@ class Database:
             self._connection.close()
             raise
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
+    def _reading(self) -> Iterator[sqlite3.Connection]:
         """A consistent view. It may be opened inside another transaction."""
         with self._lock:
             if self._connection.in_transaction:
@@ -75,7 +84,7 @@ class Database:
                     yield self._connection
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def _writing(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             if self._is_batching:
                 yield self._connection
@@ -87,8 +96,8 @@ class Database:
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """The writes in the block share one transaction."""
-        with self.writing():
+        """All the writes in the block are stored together, or none is. Others wait until it ends."""
+        with self._writing():
             self._is_batching = True
             try:
                 yield
@@ -96,11 +105,13 @@ class Database:
                 self._is_batching = False
 
     def require_writable(self) -> None:
-        with self.writing() as connection:
+        """Refuse a read-only memory now, and not at the first write."""
+        with self._writing() as connection:
             connection.execute("UPDATE memory SET revision = revision + 1")
             connection.execute("ROLLBACK")
 
     def copy_to(self, target: Path) -> None:
+        """Write a consistent copy, in place of whatever `target` was."""
         if self.path is not None and target.exists() and target.samefile(self.path):
             raise UsageError(f"Can't copy the memory {self.path} onto itself. Name another file.")
         try:
@@ -114,7 +125,7 @@ class Database:
         with self._lock:
             self._connection.close()
 
-    def damaged(self) -> UsageError:
+    def _damaged(self) -> UsageError:
         return UsageError(f"The memory {self.path} is damaged. Restore it from a copy, or name a new file.")
 
     def _not_a_memory(self, because: str) -> UsageError:
@@ -158,17 +169,17 @@ class Database:
             # What the user forgets must not linger in a file that they share.
             self._connection.execute("PRAGMA secure_delete = ON")
             self._connection.execute("PRAGMA trusted_schema = OFF")
-        with self.reading() as connection:
+        with self._reading() as connection:
             is_empty = not _pragma(connection, "page_count")
         if is_empty and not create:
             raise self._not_a_memory("it is empty")
         if is_empty:
             self._create(embedder)
-        with self.reading() as connection:
+        with self._reading() as connection:
             self._check_format(connection)
             row = connection.execute("SELECT embedder FROM memory").fetchone()
             if row is None or connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise self.damaged()
+                raise self._damaged()
         if row[0] != embedder:
             raise UsageError(
                 f"The memory {self.path} was made with the embedder {one_line(str(row[0]), 100)}, not "
@@ -176,7 +187,7 @@ class Database:
             )
 
     def _create(self, embedder: str) -> None:
-        with self.writing() as connection:
+        with self._writing() as connection:
             if _pragma(connection, "schema_version"):
                 return  # another process was first
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -212,7 +223,7 @@ class Database:
             case sqlite3.SQLITE_NOTADB:
                 return self._not_a_memory("it is another kind of file")
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_ERROR | sqlite3.SQLITE_CONSTRAINT:
-                return self.damaged()
+                return self._damaged()
             case sqlite3.SQLITE_READONLY:
                 return UsageError(f"The memory {self.path} or its folder is read-only. Use a writable copy.")
             case sqlite3.SQLITE_BUSY:
@@ -233,14 +244,10 @@ def _pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-# § Write a draft into the tables: count a repeat, and keep the chains of what supersedes what.
-
-FIELDS = [field.name for field in fields(Record)]
-
-
 def add_draft(
     connection: sqlite3.Connection, revision: int, draft: Draft, vector: bytes | None
 ) -> tuple[int, bool, list[int]]:
+    """Its id, whether it was counted on a record that was there, and the ids that it hides."""
     key = None if draft.key is None else normalised(draft.key)
     scope = (draft.owner, draft.kind, draft.topic, draft.slot)
     repeat_hash = _hash(*scope, key, normalised(draft.text))

@@ -1,14 +1,17 @@
-"""Texts as vectors, in about 50 languages. Nothing is loaded or downloaded until the first text."""
+"""Texts as vectors, in about 50 languages. Nothing is loaded or downloaded until the first text.
+
+Importing onnxruntime takes time and memory that a run without keys should not pay, so that waits too.
+"""
 
 import base64
+import functools
 import json
 import math
 import threading
 from array import array
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +19,28 @@ from tokenizers.normalizers import Precompiled
 
 from mario_llm.core.events import Listener, ignore
 from mario_llm.core.files import json_bytes
-from mario_llm.llm.local.conversion import Graph, Quantized, writing_graph
-from mario_llm.llm.local.downloads import converted_folder
-from mario_llm.llm.local.runtime import EmbeddingTable, Floats, Weights, open_session
 from mario_llm.memory.records import MAX_TEXT_CHARACTERS, storable
 
+if TYPE_CHECKING:
+    from mario_llm.llm.local.conversion import Graph, Quantized
+    from mario_llm.llm.local.runtime import Weights
+
 _CACHED_TEXTS = 8_192
+
+_SOURCES = ("tokenizer.json", "model.safetensors")
+_DOWNLOAD_BYTES = 480_000_000
+_CONVERSION_VERSION = 2
+_GRAPH, _TABLE, _VOCABULARY = "encoder.onnx", "embeddings.f16", "vocabulary.json"
+_LAYERS = 12
+_HEADS = 12
+_WIDTH = 384
+_EPSILON = 1e-12
+_MAX_TOKENS = 128
+
+_START, _END, _UNKNOWN = 0, 2, 3
+_WORD_START = "▁"
+_LONGEST_PIECE = 16
+_UNKNOWN_PENALTY = 10.0
 
 
 class Embedder(Protocol):
@@ -43,78 +62,69 @@ class SentenceEmbedder:
     """Threads and memories may share one. It reads the first 128 tokens of a text."""
 
     name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    dimensions = 384
+    dimensions = _WIDTH
 
     def __init__(self, on_event: Listener = ignore) -> None:
         self._on_event = on_event
-        self._encoder: Encoder | None = None
-        self._recent: OrderedDict[str, NDArray[np.float32]] = OrderedDict()
+        self._tokenizer: _Unigram | None = None
+        self._vector = functools.lru_cache(_CACHED_TEXTS)(self._encode)
         self._lock = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         vectors = np.empty((len(texts), self.dimensions), np.float32)
+        # One text at a time, so that a vector never depends on the texts that came with it.
         for row, text in enumerate(texts):
-            vectors[row] = self._vector(storable(text[:MAX_TEXT_CHARACTERS]))
+            with self._lock:
+                vectors[row] = self._vector(storable(text[:MAX_TEXT_CHARACTERS]))
         return vectors
 
     def pieces(self, text: str) -> list[str]:
         with self._lock:
-            return self._loaded().pieces(storable(text))
+            pieces = self._load().cut(storable(text))
+        return [piece.removeprefix(_WORD_START) for piece in pieces if piece != _WORD_START]
 
-    def _vector(self, text: str) -> NDArray[np.float32]:
-        # One text at a time, so that a vector never depends on the texts that came with it.
-        with self._lock:
-            if text not in self._recent:
-                self._recent[text] = self._loaded().encode(text)
-                if len(self._recent) > _CACHED_TEXTS:
-                    self._recent.popitem(last=False)
-            self._recent.move_to_end(text)
-            return self._recent[text]
+    def _encode(self, text: str) -> NDArray[np.float32]:
+        ids = [_START, *self._load().ids(text)[: _MAX_TOKENS - 2], _END]
+        inputs = {"tokens": self._table.rows(ids)[None], "positions": np.arange(len(ids), dtype=np.int64)}
+        (hidden,) = self._session.run(None, inputs)
+        mean: NDArray[np.float32] = hidden[0].mean(axis=0)
+        return mean / np.linalg.norm(mean)
 
-    def _loaded(self) -> "Encoder":
-        if self._encoder is None:
-            # Importing onnxruntime takes time and memory that a run without keys should not pay.
+    def _load(self) -> "_Unigram":
+        if self._tokenizer is None:
+            from mario_llm.llm.local.downloads import converted_folder
+            from mario_llm.llm.local.runtime import EmbeddingTable, open_session
 
-            self._encoder = Encoder(self.name, self._on_event)
-        return self._encoder
-
-
-# § SentencePiece's unigram tokenizer. The library's holds this vocabulary in 300 MB, and a dict in 40.
-
-START, END, UNKNOWN = 0, 2, 3
-_WORD_START = "▁"
-_LONGEST_PIECE = 16
-_UNKNOWN_PENALTY = 10.0
+            folder = converted_folder(
+                self.name, _SOURCES, _DOWNLOAD_BYTES, _convert, _CONVERSION_VERSION, self._on_event
+            )
+            self._table = EmbeddingTable(folder / _TABLE, _WIDTH)
+            # One thread leaves the other cores to the model that runs beside it.
+            self._session = open_session(folder / _GRAPH, threads=1)
+            self._tokenizer = _Unigram(folder / _VOCABULARY)
+        return self._tokenizer
 
 
-def convert_vocabulary(tokenizer_json: Path, target: Path) -> None:
-    source = json.loads(tokenizer_json.read_bytes())
-    pieces, scores = zip(*source["model"]["vocab"], strict=True)
-    charsmap = source["normalizer"]["precompiled_charsmap"]
-    target.write_bytes(json_bytes({"pieces": pieces, "scores": scores, "charsmap": charsmap}))
+class _Unigram:
+    """SentencePiece's tokenizer. The library's holds this vocabulary in 300 MB, and a dict in 40."""
 
-
-class Unigram:
     def __init__(self, path: Path) -> None:
         vocabulary = json.loads(path.read_bytes())
         self._scores = array("d", vocabulary.pop("scores"))
         # Special pieces score 0. Leaving them out keeps "<s>" in a user's text plain text.
         self._ids = {piece: n for n, piece in enumerate(vocabulary["pieces"]) if self._scores[n] < 0}
-        self._scores[UNKNOWN] = min(self._scores) - _UNKNOWN_PENALTY
+        self._scores[_UNKNOWN] = min(self._scores) - _UNKNOWN_PENALTY
         self._normalizer = Precompiled(base64.b64decode(vocabulary["charsmap"]))
 
     def ids(self, text: str) -> list[int]:
         ids: list[int] = []
-        for piece in self._cut(text):
-            piece_id = self._ids.get(piece, UNKNOWN)
-            if piece_id != UNKNOWN or ids[-1:] != [UNKNOWN]:
+        for piece in self.cut(text):
+            piece_id = self._ids.get(piece, _UNKNOWN)
+            if piece_id != _UNKNOWN or ids[-1:] != [_UNKNOWN]:
                 ids.append(piece_id)
         return ids
 
-    def pieces(self, text: str) -> list[str]:
-        return [piece.removeprefix(_WORD_START) for piece in self._cut(text) if piece != _WORD_START]
-
-    def _cut(self, text: str) -> list[str]:
+    def cut(self, text: str) -> list[str]:
         words = self._normalizer.normalize_str(text).split()
         return [piece for word in words for piece in self._likeliest_cut(_WORD_START + word)]
 
@@ -123,7 +133,7 @@ class Unigram:
         starts = [0] * (len(word) + 1)
         for start in range(len(word)):
             for end in range(start + 1, min(start + _LONGEST_PIECE, len(word)) + 1):
-                piece_id = self._ids.get(word[start:end], UNKNOWN if end == start + 1 else None)
+                piece_id = self._ids.get(word[start:end], _UNKNOWN if end == start + 1 else None)
                 if piece_id is not None and (score := best[start] + self._scores[piece_id]) > best[end]:
                     best[end], starts[end] = score, start
         pieces, end = [], len(word)
@@ -133,49 +143,27 @@ class Unigram:
         return pieces[::-1]
 
 
-# § The sentence embedder's BERT on onnxruntime, built once from its safetensors.
-
-_SOURCES = ("tokenizer.json", "model.safetensors")
-_DOWNLOAD_BYTES = 480_000_000
-_CONVERSION_VERSION = 2
-_GRAPH, _TABLE, _VOCABULARY = "encoder.onnx", "embeddings.f16", "vocabulary.json"
-_LAYERS = 12
-_HEADS = 12
-_WIDTH = 384
-_EPSILON = 1e-12
-_MAX_TOKENS = 128
-
-
-class Encoder:
-    def __init__(self, repo: str, on_event: Listener) -> None:
-        folder = converted_folder(repo, _SOURCES, _DOWNLOAD_BYTES, _convert, _CONVERSION_VERSION, on_event)
-        self._tokenizer = Unigram(folder / _VOCABULARY)
-        self._table = EmbeddingTable(folder / _TABLE, _WIDTH)
-        # One thread leaves the other cores to the model that runs beside it.
-        self._session = open_session(folder / _GRAPH, threads=1)
-
-    def encode(self, text: str) -> Floats:
-        ids = [START, *self._tokenizer.ids(text)[: _MAX_TOKENS - 2], END]
-        inputs = {"tokens": self._table.rows(ids)[None], "positions": np.arange(len(ids), dtype=np.int64)}
-        (hidden,) = self._session.run(None, inputs)
-        mean: Floats = hidden[0].mean(axis=0)
-        return mean / np.linalg.norm(mean)
-
-    def pieces(self, text: str) -> list[str]:
-        return self._tokenizer.pieces(text)
-
-
 def _convert(sources: Mapping[str, Path], folder: Path, on_progress: Callable[[float], None]) -> None:
-    convert_vocabulary(sources["tokenizer.json"], folder / _VOCABULARY)
+    from mario_llm.llm.local.conversion import writing_graph
+    from mario_llm.llm.local.runtime import EmbeddingTable, Weights
+
+    _convert_vocabulary(sources["tokenizer.json"], folder / _VOCABULARY)
     weights = Weights(sources["model.safetensors"])
     EmbeddingTable.write(folder / _TABLE, weights["embeddings.word_embeddings.weight"])
     on_progress(0.7)
     with writing_graph(folder / _GRAPH) as graph:
-        _build(graph, weights)
+        _build_bert(graph, weights)
 
 
-def _build(graph: Graph, weights: Weights) -> None:
-    def linear(value: str | Quantized, name: str) -> str:
+def _convert_vocabulary(tokenizer_json: Path, target: Path) -> None:
+    source = json.loads(tokenizer_json.read_bytes())
+    pieces, scores = zip(*source["model"]["vocab"], strict=True)
+    charsmap = source["normalizer"]["precompiled_charsmap"]
+    target.write_bytes(json_bytes({"pieces": pieces, "scores": scores, "charsmap": charsmap}))
+
+
+def _build_bert(graph: "Graph", weights: "Weights") -> None:
+    def linear(value: "str | Quantized", name: str) -> str:
         return graph.rotated_linear(value, weights[f"{name}.weight"], weights[f"{name}.bias"])
 
     def add_and_normalize(value: str, other: str, name: str) -> str:

@@ -8,31 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mario_llm.core.errors import UsageError
 from mario_llm.memory.records import Record, checked_number
 from mario_llm.memory.store import MemoryStore
 
-
-@dataclass(frozen=True)
-class Weights:
-    recency: float = 1.0
-    importance: float = 1.0
-    relevance: float = 1.0
-    decay: float = 0.995
-    """What is left of recency after one unit of the caller's clock."""
-
-    def __post_init__(self) -> None:
-        if not all(0 <= weight < math.inf for weight in (self.recency, self.importance, self.relevance)):
-            raise UsageError("The weights of recency, importance and relevance must be 0 or more.")
-        if not 0 < self.decay <= 1:
-            raise UsageError(f"The decay of recency must be above 0 and at most 1, not {self.decay}.")
-
-
-DEFAULT_WEIGHTS = Weights()
+# What is left of recency after one unit of the caller's clock.
+_DECAY = 0.995
 
 
 @dataclass(frozen=True)
-class Recalled:
+class Retrieved:
     """Each part is scaled from 0 to 1 over the candidates, and is 0.5 where they are all equal."""
 
     record: Record
@@ -56,8 +40,7 @@ def retrieve(
     limit: int = 10,
     owner: str = "",
     kinds: Collection[str] | None = None,
-    weights: Weights = DEFAULT_WEIGHTS,
-) -> list[Recalled]:
+) -> list[Retrieved]:
     """The owner's best current records that have a key; of two equals, the newer. It only reads."""
     now = checked_number("time", now)
     with store.index(owner) as index:
@@ -73,19 +56,18 @@ def retrieve(
         np.minimum(times, now, out=times)
         # Scaling cancels a common factor, so count from the freshest: old memories then don't all round to 0.
         times -= times.max()
-        times *= -math.log(weights.decay)
+        times *= -math.log(_DECAY)
         recency = _scaled(np.exp(times, out=times))
         importance = _scaled(index.importance.take(rows))
         relevance = _scaled(cosines.copy())
-        scores = weights.recency * recency
-        scores += weights.importance * importance
-        scores += weights.relevance * relevance
+        scores = recency + importance
+        scores += relevance
         ids = index.ids.take(rows)
         best = best_first(scores, ids, limit)
         records = store.get_many(ids[best].tolist())
     parts = (scores, recency, importance, relevance, cosines)
     return [
-        Recalled(record, *(float(part[place]) for part in parts))
+        Retrieved(record, *(float(part[place]) for part in parts))
         for record, place in zip(records, best, strict=True)
     ]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +25,9 @@ from mario_llm.memory.records import (
     storable,
 )
 
-# § One owner's keyed records as arrays, kept in step with the file by reading only what changed.
-
-VECTOR_TYPE = np.dtype("<f4")
-
+_VECTOR_TYPE = np.dtype("<f4")
+_SELECT = f"SELECT {', '.join(FIELDS)} FROM records"
+_AMONG_IDS = "id IN (SELECT value FROM json_each(?))"
 _CHANGED = """
     SELECT id, kind, importance, last_recalled, superseded_by IS NULL, key, vector
     FROM records INDEXED BY records_by_revision JOIN vectors USING (id)
@@ -36,7 +35,10 @@ _CHANGED = """
 
 
 class Index:
-    """Rows never move: a forgotten or superseded record is only switched off. Arrays have spare rows."""
+    """One owner's keyed records as arrays, kept in step with the file by reading only what changed.
+
+    Rows never move: a forgotten or superseded record is only switched off. Arrays have spare rows.
+    """
 
     def __init__(self, owner: str, dimensions: int) -> None:
         self.keys: list[str] = []
@@ -80,7 +82,7 @@ class Index:
             if row is None:
                 row = len(self.keys)
                 self.ids[row] = record_id
-                self.vectors[row] = np.frombuffer(vector, VECTOR_TYPE)
+                self.vectors[row] = np.frombuffer(vector, _VECTOR_TYPE)
                 self._kinds[row] = self._kind_codes.setdefault(kind, len(self._kind_codes))
                 self._rows[record_id] = row
                 self.keys.append(key)
@@ -116,13 +118,7 @@ class Index:
         self._kinds, self._is_current = grown(self._kinds), grown(self._is_current)
 
 
-# § A memory: records that threads and processes share, changed by operations that apply once.
-
-_SELECT = f"SELECT {', '.join(FIELDS)} FROM records"
-_AMONG_IDS = "id IN (SELECT value FROM json_each(?))"
-
-
-class MemoryStore:
+class MemoryStore(Database):
     """The memory in the file `path`, or with no path one that lasts until it is closed.
 
     Every write takes an operation id. Repeating an id changes nothing and gives the first result, so
@@ -132,33 +128,14 @@ class MemoryStore:
     def __init__(
         self, path: Path | None = None, *, create: bool = True, embedder: Embedder | None = None
     ) -> None:
-        self.path = path
         self.embedder = embedder or SentenceEmbedder()
-        self._database = Database(path, self.embedder.name, create)
+        super().__init__(path, self.embedder.name, create)
         self._indexes: dict[str, Index] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._database.close()
-
-    def copy_to(self, target: Path) -> None:
-        """Write a consistent copy, in place of whatever `target` was."""
-        self._database.copy_to(target)
-
-    def require_writable(self) -> None:
-        """Refuse a read-only memory now, and not at the first write."""
-        self._database.require_writable()
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """All the writes in the block are stored together, or none is. Others wait until it ends."""
         try:
-            with self._database.batch():
+            with super().batch():
                 yield
         except BaseException:
             self._indexes.clear()  # they may have read what was rolled back
@@ -197,7 +174,7 @@ class MemoryStore:
         return self._select(f"WHERE {' AND '.join(conditions)} ORDER BY id DESC LIMIT ?", values)[::-1]
 
     def counter(self, name: str) -> int:
-        with self._database.reading() as connection:
+        with self._reading() as connection:
             row = connection.execute(
                 "SELECT value FROM counters WHERE name = ?", (storable(name),)
             ).fetchone()
@@ -207,13 +184,13 @@ class MemoryStore:
     def index(self, owner: str) -> Iterator[Index]:
         """The owner's keyed records as arrays. No writer can commit during the block, so keep it short."""
         owner = storable(owner)
-        with self._database.reading() as connection:
+        with self._reading() as connection:
             # Held aside meanwhile, so that an interruption leaves no half-updated index behind.
             index = self._indexes.pop(owner, None) or Index(owner, self.embedder.dimensions)
             try:
                 index.catch_up(connection)
             except (ValueError, TypeError) as error:
-                raise self._database.damaged() from error
+                raise self._damaged() from error
             self._indexes[owner] = index
             yield index
 
@@ -229,7 +206,7 @@ class MemoryStore:
         translated; what it cites outside the earlier drafts is dropped.
         """
         drafts = [checked(draft) for draft in drafts]
-        with self._database.reading() as connection:
+        with self._reading() as connection:
             is_done = _logged(connection, operation, "add") is not None
         # Embedding is slow and can fail, so it comes before the file is locked.
         vectors = {} if is_done else self._embed_keys(drafts)
@@ -310,7 +287,7 @@ class MemoryStore:
         return self._once(operation, "advance", write)
 
     def _once[T](self, operation: str, action: str, write: Callable[[sqlite3.Connection, int], T]) -> T:
-        with self._database.writing() as connection:
+        with self._writing() as connection:
             logged = _logged(connection, operation, action)
             if logged is None:
                 connection.execute("UPDATE memory SET revision = revision + 1")
@@ -326,16 +303,16 @@ class MemoryStore:
         keys = list(dict.fromkeys(draft.key for draft in drafts if draft.key is not None))
         if not keys:
             return {}
-        vectors = self.embedder.embed(keys).astype(VECTOR_TYPE).reshape(len(keys), self.embedder.dimensions)
+        vectors = self.embedder.embed(keys).astype(_VECTOR_TYPE).reshape(len(keys), self.embedder.dimensions)
         return {key: vector.tobytes() for key, vector in zip(keys, vectors, strict=True)}
 
     def _select(self, clauses: str, values: Sequence[object]) -> list[Record]:
-        with self._database.reading() as connection:
+        with self._reading() as connection:
             rows = connection.execute(f"{_SELECT} {clauses}", values).fetchall()
         try:
             return [_record(row) for row in rows]
         except (ValueError, TypeError, RecursionError) as error:
-            raise self._database.damaged() from error
+            raise self._damaged() from error
 
 
 def _record(row: Sequence[Any]) -> Record:

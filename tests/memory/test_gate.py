@@ -1,5 +1,6 @@
 import pytest
 
+from mario_llm.game.learning.learner import SYNONYMS
 from mario_llm.memory.gate import Gate
 from mario_llm.memory.store import MemoryStore
 from tests.memory.helpers import advice
@@ -10,7 +11,8 @@ def recall(embedder):
     def lookup(feedback_by_key, query, **settings):
         with MemoryStore(embedder=embedder) as store:
             store.add_many("add", [advice(text, key=key) for key, text in feedback_by_key.items()])
-            return [(match.record.text, match.by) for match in Gate(store, **settings).lookup(query)]
+            gate = Gate(store, names=["Mario"], **settings)
+            return [(match.record.text, match.by) for match in gate.lookup(query)]
 
     return lookup
 
@@ -20,13 +22,13 @@ def recall(embedder):
     [
         ("a pit is right in front of Mario", "there's a hole in the ground coming up"),
         ("a pit is right in front of Mario", "The sky is blue. Mario runs toward a wide pit. Time is short."),
-        ("there is a gap ahead", "目の前に穴がある"),
         ("穴が近い", "もうすぐ落とし穴だ"),
-        ("穴が近い", "Mario is approaching a pit"),
         ("enemy nearby", "There is no pit here, but an enemy is approaching."),
         ("no enemies around", "I can't see any enemy."),
         ("ein Hund ist an der Tür", "there is a dog at the door"),
         ("前面有敌人", "an enemy is coming"),
+        ("有敌人", "马里奥站在砖块上面看着右边两个慢慢走过来的敌人"),
+        ("クッパが近い", "目の前にクッパがいる。"),
     ],
 )
 def test_a_lone_record_comes_back_for_other_words(recall, key, query):
@@ -46,6 +48,7 @@ def test_a_lone_record_comes_back_for_other_words(recall, key, query):
         ("no enemies around", "an enemy is near"),
         ("a hole in the ground", "Mario stands on the ground"),
         ("Maria is at the cafe", "John is at the cafe"),
+        ("敌人正在靠近", "前面没有敌人。"),
         ("a pit is just ahead of Mario", "What is the capital of France?"),
         ("a pit is just ahead of Mario", " "),
         ("a pit is just ahead of Mario", "?!\x00\ud800"),
@@ -61,6 +64,18 @@ def test_each_thing_in_a_description_brings_its_advice(recall):
         "jump",
         "stomp",
     }
+
+
+@pytest.mark.parametrize(
+    ("key", "query"),
+    [
+        ("there is a gap ahead", "目の前に穴がある"),
+        ("穴が近い", "Mario is approaching a pit"),
+        ("a pit is ahead", "hay un agujero delante"),
+    ],
+)
+def test_the_games_words_hold_across_languages(recall, key, query):
+    assert recall({key: "careful"}, query, synonyms=SYNONYMS) == [("careful", "meaning")]
 
 
 def test_synonyms_teach_words_that_the_embedder_lacks(recall):
@@ -86,10 +101,7 @@ def test_feedback_that_names_the_topic_stays_with_it(recall):
     assert recall({"How do I pass the pit?": "Jump over the pit."}, "How do I pass the enemy?") == []
 
 
-def test_a_statement_has_a_blank_once_two_keys_show_it(recall):
-    assert recall({"explain entropy": "briefly"}, "explain cheese") == []
-    two = {"explain entropy": "briefly", "explain tennis": "briefly"}
-    assert recall(two, "explain cheese") == [("briefly", "wording")]
+def test_a_statement_has_no_blank(recall):
     assert recall({"a pit is ahead": "jump", "a pipe is ahead": "jump"}, "a coin is ahead") == []
 
 

@@ -113,10 +113,10 @@ def test_no_records_cost_no_call(reflecting):
 def test_the_cheap_form_thinks_over_records_without_keys_in_one_call(store, reflecting):
     store.add_many("add", [note(f"lesson {n}", key=None, kind="lesson", importance=n) for n in (2, 4)])
     store.embedder = BrokenEmbedder()
-    model = Scripted({"when_1": "a pit", "insight_1": "Jump early.", "evidence_1": ["1", "2"]})
-    with reflecting(model, kinds=("lesson",), insight_owner="all", situations=True, rated=False) as reflector:
+    model = Scripted({"insight_1": "Jump early.", "evidence_1": ["1", "2"]})
+    with reflecting(model, kinds=("lesson",), rated=False) as reflector:
         (draft,) = reflector.think("r", subject=SUBJECT, now=0, questions=["What works?"]).insights
-    assert (draft.owner, draft.key, draft.evidence, draft.importance) == ("all", "a pit", (3, 4), 3)
+    assert (draft.key, draft.evidence, draft.importance) == ("Jump early.", (3, 4), 3)
 
 
 def test_prompts_keep_to_the_budget_and_the_newest_records(store, reflecting):

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mario_llm.core.errors import UsageError
-from mario_llm.memory.retrieval import Weights, retrieve
+from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore
 from tests.memory.helpers import WordEmbedder, note
 
@@ -15,20 +14,18 @@ def scaled(values):
     return [(value - low) / (high - low) if high > low else 0.5 for value in values]
 
 
-@given(st.lists(ROWS, min_size=1, max_size=12), st.tuples(*[st.sampled_from([0, 0.5, 1, 3])] * 3))
-def test_scores_are_the_papers(rows, weights):
+@given(st.lists(ROWS, min_size=1, max_size=12))
+def test_scores_are_the_papers(rows):
     embedder = WordEmbedder()
     parts = (
         scaled([0.995 ** (100 - created) for _, _, created in rows]),
         scaled([importance for _, importance, _ in rows]),
         scaled((embedder.embed([text for text, _, _ in rows]) @ embedder.embed(["red"])[0]).tolist()),
     )
-    expected = [
-        sum(w * part for w, part in zip(weights, row, strict=True)) for row in zip(*parts, strict=True)
-    ]
+    expected = [sum(row) for row in zip(*parts, strict=True)]
     with MemoryStore(embedder=embedder) as store:
         store.add_many("add", [note(text, importance=rating, created=time) for text, rating, time in rows])
-        found = retrieve(store, "red", now=100, limit=5, weights=Weights(*weights))
+        found = retrieve(store, "red", now=100, limit=5)
     assert [one.score for one in found] == pytest.approx(sorted(expected, reverse=True)[:5], abs=1e-5)
     for one in found:
         own = [part[one.record.id - 1] for part in parts]
@@ -52,9 +49,3 @@ def test_only_the_owners_records_of_the_kinds_asked_for(store):
     assert [one.record.id for one in retrieve(store, "a", now=0, kinds=["plan"])] == [21]
     assert [one.record.id for one in retrieve(store, "a", now=0, owner="ben")] == [22]
     assert retrieve(store, "a", now=0, kinds=[]) == []
-
-
-@pytest.mark.parametrize("fields", [{"decay": 0}, {"decay": 2}, {"recency": -1}, {"relevance": float("nan")}])
-def test_senseless_weights_are_refused(fields):
-    with pytest.raises(UsageError):
-        Weights(**fields)

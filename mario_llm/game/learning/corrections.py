@@ -9,7 +9,7 @@ from mario_llm.core.run import Journal
 from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Screen
 from mario_llm.game.learning.notes import CLOCK, MAX_WEIGHT, Note, Place
-from mario_llm.game.players.base import FAILURES, move_and_result
+from mario_llm.game.players.base import FAILURES, describe_result
 from mario_llm.game.protocols import ACTION_WORDS, MAX_HOLD, parse_action
 from mario_llm.game.steps import Step
 from mario_llm.memory.records import Change, checked
@@ -108,7 +108,7 @@ class Coaching:
             if self.coach is None or last.number < self.logged_steps or not (requested or failed):
                 return None
             steps = tuple(
-                PausedStep(step.number, step.explanation, step.reason, move_and_result(step))
+                PausedStep(step.number, step.explanation, step.reason, describe_result(step))
                 for step in chances
             )
             answer = self.coach(Pause(last.ending if failed else None, self.game.screen(), steps))

@@ -11,18 +11,50 @@ from typing import Literal
 from mario_llm.core.events import Listener
 from mario_llm.core.run import Entry, RunWriter
 from mario_llm.core.text import is_english
-from mario_llm.game.emulator import Game
+from mario_llm.game.emulator import Game, Position
 from mario_llm.game.learning.corrections import Coaching, store_correction
 from mario_llm.game.learning.notes import CLOCK, FIRST_WEIGHT, MAX_WEIGHT, OWNER, Kind, Note, Place
-from mario_llm.game.learning.recall import FAILED_BELOW_WEIGHT, Recall, followed
+from mario_llm.game.players import player_name
 from mario_llm.game.players.base import Failure, Moment, Player
-from mario_llm.game.protocols import Move
+from mario_llm.game.protocols import PROTOCOLS, Move
 from mario_llm.game.result import Learned
 from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import Recalled, Step, Taught
-from mario_llm.memory.records import Change
+from mario_llm.game.stages import Stage
+from mario_llm.game.steps import Step, Taught
+from mario_llm.memory.gate import Gate
+from mario_llm.memory.records import Change, Record
 from mario_llm.memory.reflection import ReflectionSettings, Reflector
+from mario_llm.memory.retrieval import retrieve
 from mario_llm.memory.store import MemoryStore
+
+# Words that mean the same in this game, which a general sentence embedder doesn't know.
+SYNONYMS = (
+    ("pit", "pits", "hole", "holes", "gap", "gaps", "chasm", "abyss", "cliff", "穴", "落とし穴", "谷", "崖"),
+    (
+        *("enemy", "enemies", "monster", "foe", "goomba", "goombas", "koopa", "koopas", "turtle"),
+        *("敵", "クリボー", "ノコノコ", "カメ"),
+    ),
+    ("pipe", "pipes", "tube", "土管", "パイプ"),
+    ("stairs", "staircase", "steps", "階段"),
+    ("plant", "piranha", "パックンフラワー", "パックン"),
+    ("flag", "flagpole", "pole", "旗", "ポール"),
+    ("spring", "springboard", "trampoline", "ジャンプ台", "バネ"),
+    ("platform", "lift", "足場", "リフト"),
+)
+NAMES = ("mario", "マリオ", "марио", "마리오")
+
+_FAILED_BELOW_WEIGHT = 3.0
+
+_AHEAD_PIXELS = 176
+_EARLY_PIXELS = 6
+_LATE_PIXELS = 24
+_LATEST_LESSON_PIXELS = 48
+_OVERSHOOT_PIXELS = 192
+_LESSON_HEIGHT_PIXELS = 24
+_MOST_CORRECTIONS = 8
+_MOST_LESSONS = 3
+_MOST_FAILED_LESSONS = 2
+_MOST_ADVICE = 2
 
 _GAIN_IF_WORKED = 1.0
 _LOSS_IF_FAILED = 3.0
@@ -31,9 +63,88 @@ _CHANCE_PIXELS = 160
 _MOST_CHANCES = 4
 
 
+class Recall:
+    """Which notes reach the prompt at a place, and for a description of the screen. It only reads."""
+
+    def __init__(self, store: MemoryStore) -> None:
+        self._store = store
+        self._gate = Gate(store, synonyms=SYNONYMS, names=NAMES)
+        self._parsed: dict[int, Note] = {}
+
+    def at_place(self, stage: Stage, position: Position, trail: Sequence[Step]) -> list[Note]:
+        """Notes for here and for just ahead: corrections first, and failed lessons last."""
+        # Followed once is enough: "left" or "noop" would otherwise hold Mario there for ever.
+        spent = {note.id for step in trail for note in _followed(step)}
+        found = []
+        for record in reversed(self._store.records(owner=OWNER, topic=str(stage))):
+            if record.id in spent or (place := (note := self._note(record)).place) is None:
+                continue
+            if (ahead := _ahead(note, place, position, trail[-1] if trail else None)) is not None:
+                scores = {"weight": record.importance, "pixels_off": place.x - position.x}
+                failed = note.kind == "lesson" and record.importance < _FAILED_BELOW_WEIGHT
+                found.append(_scored(note, scores, ahead=ahead, failed=failed))
+        found.sort(key=lambda note: (note.ahead, -note.scores["weight"]))
+        lessons = [note for note in found if note.kind != "correction"]
+        return [
+            *[note for note in found if note.kind == "correction"][:_MOST_CORRECTIONS],
+            *[note for note in lessons if not note.failed][:_MOST_LESSONS],
+            *[note for note in lessons if note.failed and not note.ahead][:_MOST_FAILED_LESSONS],
+        ]
+
+    def for_description(self, description: str) -> list[Note]:
+        """The corrections whose situation it matches, then the most fitting general advice."""
+        matches = self._gate.lookup(description, owner=OWNER, kinds=["correction"])
+        now = self._store.counter(CLOCK)
+        advice = retrieve(
+            self._store, description, now=now, limit=_MOST_ADVICE, owner=OWNER, kinds=["advice"]
+        )
+        return [
+            *(_scored(Note.of(m.record), {"words": m.words, "meaning": m.meaning}) for m in matches),
+            *(_scored(Note.of(found.record), found.scores()) for found in advice),
+        ]
+
+    def _note(self, record: Record) -> Note:
+        """Parsed once, since every decision visits every note of the stage. Its weight may be stale."""
+        if record.id not in self._parsed:
+            self._parsed[record.id] = Note.of(record)
+        return self._parsed[record.id]
+
+
+def _followed(step: Step) -> list[Note]:
+    """The placed notes whose move the step made, where that move could take effect."""
+
+    def is_obeyed(note: Note) -> bool:
+        # Words such as "wait here" name no move, and only one that doesn't go on can hold Mario there.
+        if note.action is None and note.kind == "correction":
+            return "right" not in step.action.buttons
+        return note.action is step.action
+
+    return [m for m in step.recalled if m.ahead == 0 and is_obeyed(m) and step.before.footing != "air"]
+
+
+def _ahead(note: Note, place: Place, position: Position, last: Step | None) -> int | None:
+    """Pixels to go, 0 at the place, or None if the note is for elsewhere."""
+    to_go = place.x - position.x
+    if place.area != position.area or -to_go > _OVERSHOOT_PIXELS:
+        return None
+    if to_go > _EARLY_PIXELS:
+        return to_go if to_go <= _AHEAD_PIXELS else None
+    if note.kind == "correction":
+        jumped_over = last is not None and last.before.x < place.x - _EARLY_PIXELS
+        return 0 if jumped_over or -to_go <= _LATE_PIXELS else None
+    latest_x = min(max(place.x + _LATE_PIXELS, note.danger_x or 0), place.x + _LATEST_LESSON_PIXELS)
+    can_act = position.footing != "air" and abs(place.y - position.y) <= _LESSON_HEIGHT_PIXELS
+    return 0 if can_act and position.x <= latest_x else None
+
+
+def _scored(note: Note, scores: dict[str, float], **changes: object) -> Note:
+    rounded = {name: round(float(score), 4) for name, score in scores.items()}
+    return note.model_copy(update={"scores": rounded, **changes})
+
+
 @dataclass(frozen=True)
 class Recollection:
-    recalled: Sequence[Recalled] = ()
+    recalled: Sequence[Note] = ()
     tried: Sequence[Move] = ()
     stop_at: int | None = None
     """The x of the next remembered place, at which the player should get a turn."""
@@ -76,7 +187,7 @@ class Learner:
         self._state = b""
         self._fatal: dict[bytes, list[Move]] = defaultdict(list)
         self._made: dict[bytes, list[Move]] = defaultdict(list)
-        self._on_trial: dict[int, Recalled] = {}
+        self._on_trial: dict[int, Note] = {}
 
     def recall(self, number: int, attempt: int, trail: Sequence[Moment], rewound: bool) -> Recollection:
         if attempt != self._attempt:
@@ -88,27 +199,30 @@ class Learner:
             found = self._recall.at_place(self.game.stage, position, steps)
             if description := next((step.explanation for step in reversed(steps) if step.explanation), ""):
                 found += self._recall.for_description(description)
-            found.sort(key=lambda memory: memory.kind != "correction")
-            return {"recalled": [memory.model_dump(mode="json", exclude_defaults=True) for memory in found]}
+            # A memory outlives protocols, so it may name an action that this one lacks.
+            found = [
+                note for note in found if note.action in (None, *PROTOCOLS[self.settings.protocol].actions)
+            ]
+            found.sort(key=lambda note: note.kind != "correction")
+            return {"recalled": [note.model_dump(mode="json", exclude_defaults=True) for note in found]}
 
         entry = self.run.journal("memory").once(f"recall/{number}", look_up)
-        recalled = [Recalled.model_validate(memory) for memory in entry["recalled"]]
-        if advice := [memory.id for memory in recalled if memory.kind == "advice"]:
+        recalled = [Note.model_validate(note) for note in entry["recalled"]]
+        if advice := [note.id for note in recalled if note.kind == "advice"]:
             self.store.mark_recalled(self._operation("recalled", number), advice, self._now)
         self._state = self.game.fingerprint()
         # The game is rewound to a state only because every move made from it so far has led to a failure.
         tried = tuple((self._made if rewound else self._fatal).get(self._state, ()))
         recalled = [
-            memory.model_copy(update={"failed": True}) if _was_tried(memory, tried) else memory
-            for memory in recalled
+            note.model_copy(update={"failed": True}) if _was_tried(note, tried) else note for note in recalled
         ]
-        stops = [position.x + memory.ahead for memory in recalled if memory.ahead]
+        stops = [position.x + note.ahead for note in recalled if note.ahead]
         return Recollection(recalled, tried, min(stops, default=None))
 
     def review(self, trail: Sequence[Moment], stalled: bool) -> None:
         """After each step. `stalled` says that the game is about to be rewound for want of new ground."""
         step = trail[-1].step
-        self._on_trial |= {memory.id: memory for memory in followed(step) if memory.kind == "lesson"}
+        self._on_trial |= {note.id: note for note in _followed(step) if note.kind == "lesson"}
         kind = _failure_kind(trail, stalled)
         self._made[self._state].append(Move(step.action, step.frames))
         if kind == "died":
@@ -150,7 +264,7 @@ class Learner:
             action=lesson.move.action,
             frames=lesson.move.frames,
             danger_x=danger_x,
-            by=self.settings.player_name,
+            by=player_name(self.settings.model),
         )
         added = self.store.add(self._operation("lesson", number), note.draft(self._now))
         if added.repeated:
@@ -158,7 +272,7 @@ class Learner:
             self.store.update(
                 self._operation("revive", number),
                 added.id,
-                lambda record: Change(importance=max(record.importance, FAILED_BELOW_WEIGHT)),
+                lambda record: Change(importance=max(record.importance, _FAILED_BELOW_WEIGHT)),
             )
         self._log("lesson", failure.last, [lesson.text], lesson.calls)
         if self.reflector and self.reflector.is_due(f"reflection/{number}"):
@@ -185,9 +299,9 @@ class Learner:
         return "/".join(map(str, (self.run.manifest["id"], *names)))
 
 
-def _was_tried(memory: Recalled, tried: Sequence[Move]) -> bool:
-    is_lesson_for_here = memory.kind == "lesson" and memory.ahead == 0
-    return is_lesson_for_here and any((m.action, m.frames) == (memory.action, memory.frames) for m in tried)
+def _was_tried(note: Note, tried: Sequence[Move]) -> bool:
+    is_lesson_for_here = note.kind == "lesson" and note.ahead == 0
+    return is_lesson_for_here and any((m.action, m.frames) == (note.action, note.frames) for m in tried)
 
 
 def _failure_kind(trail: Sequence[Moment], stalled: bool) -> Literal["died", "stuck", "timed_out"] | None:

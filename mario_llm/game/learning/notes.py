@@ -118,7 +118,7 @@ class Note(BaseModel):
             kind=self.kind,
             text=self.text,
             key=None if self.place else self.when or self.text,
-            topic=self.place and self.place.stage,
+            topic=self.place.stage if self.place else None,
             slot=slot,
             importance=self.weight,
             created=now,
