@@ -80,7 +80,7 @@ def correct(
     place = None if run is None or step is None else _place_of(Run(as_path(run)), step)
     correction = correction_draft(text, action, frames, place, when)
     with _open(memory, on_event, create=True) as store:
-        return _listed(store.get_many([store_correction(store, _new_operation(), correction)]))[0]
+        return _listed(store.get_many([store_correction(store, uuid.uuid4().hex, correction)]))[0]
 
 
 def memory_list(memory: PathLike, *, superseded: bool = False) -> list[Note]:
@@ -102,7 +102,7 @@ def memory_recall(text: str, *, memory: PathLike, on_event: Listener = ignore) -
 def memory_forget(id: int, *, memory: PathLike) -> list[Note]:
     """Erase a note. Returns the older ones that it had superseded, which are now back in force."""
     with _open(memory) as store:
-        return _listed(store.get_many(store.forget(_new_operation(), id)))
+        return _listed(store.get_many(store.forget(uuid.uuid4().hex, id)))
 
 
 def memory_export(memory: PathLike, *, out: PathLike | None = None) -> dict[str, Any]:
@@ -126,16 +126,12 @@ def memory_import(file: PathLike, *, memory: PathLike, on_event: Listener = igno
     with _open(memory, on_event, create=True) as store:
         now = store.counter(CLOCK)
         drafts = [note.draft(now) for note in given]
-        added = store.add_many(_new_operation(), drafts, known_as=[note.id for note in given])
+        added = store.add_many(uuid.uuid4().hex, drafts, known_as=[note.id for note in given])
         return _listed(store.get_many(dict.fromkeys(item.id for item in added)))
 
 
 def _open(memory: PathLike, on_event: Listener = ignore, create: bool = False) -> MemoryStore:
     return MemoryStore(as_path(memory), create=create, embedder=SentenceEmbedder(on_event))
-
-
-def _new_operation() -> str:
-    return uuid.uuid4().hex
 
 
 def _place_of(run: Run, number: int) -> Place:

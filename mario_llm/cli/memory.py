@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import mario_llm
-from mario_llm.cli import options, output
+from mario_llm.cli import output
 from mario_llm.cli.options import flag
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import json_bytes
@@ -26,8 +26,6 @@ def correct(
     when: Annotated[str | None, flag("--when", "SITUATION", "Or match it by meaning, anywhere.")] = None,
     action: Annotated[str | None, flag("--action", "NAME", "The action to press there.")] = None,
     frames: Annotated[int | None, flag("--frames", "N", "Its hold, from 1 to 40.")] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Tell the player once what to do, and have it stay told."""
     with output.shown() as display:
@@ -41,20 +39,13 @@ def correct(
 def list_notes(
     memory: Memory,
     superseded: Annotated[bool, flag("--superseded", None, "Also list notes that newer ones hide.")] = False,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """List the corrections, lessons and advice."""
     _show(mario_llm.memory_list(memory, superseded=superseded), "The memory is empty.")
 
 
 @app.command()
-def forget(
-    id: Annotated[int, typer.Argument(help="As `memory list` shows it.")],
-    memory: Memory,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
-) -> None:
+def forget(id: Annotated[int, typer.Argument(help="As `memory list` shows it.")], memory: Memory) -> None:
     """Erase a note. One that it had superseded comes back."""
     restored = mario_llm.memory_forget(id, memory=memory)
     lines = [f"Forgot {id}.", *(f"Back in force: {_described(note)}" for note in restored)]
@@ -63,10 +54,7 @@ def forget(
 
 @app.command()
 def recall(
-    text: Annotated[str, typer.Argument(help="A situation, as a model might describe it.")],
-    memory: Memory,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
+    text: Annotated[str, typer.Argument(help="A situation, as a model might describe it.")], memory: Memory
 ) -> None:
     """Show what would reach the prompt in a situation, best first, with its scores."""
     with output.shown() as display:
@@ -79,8 +67,6 @@ def export(
     memory: Memory,
     file: Annotated[str | None, typer.Argument(help="Where to write. Standard output unless given.")] = None,
     out: Annotated[str | None, flag("--out", "FILE", "The same as FILE.")] = None,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
 ) -> None:
     """Write the memory as JSON that people can read, edit and share."""
     if file is not None and out is not None:
@@ -96,10 +82,7 @@ def export(
 
 @app.command("import")
 def import_notes(
-    file: Annotated[str, typer.Argument(help="A file as `memory export` writes it.")],
-    memory: Memory,
-    as_json: options.Json = False,
-    debug: options.Debug = False,
+    file: Annotated[str, typer.Argument(help="A file as `memory export` writes it.")], memory: Memory
 ) -> None:
     """Add all the notes of a file, or none if any is broken."""
     with output.shown() as display:

@@ -22,9 +22,7 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
-    """A record to be added."""
-
+class _Content:
     kind: str
     text: str
     """What is shown."""
@@ -40,7 +38,14 @@ class Draft:
     """On the caller's clock."""
     count: int = 1
     evidence: tuple[int, ...] = ()
+    """The ids that it rests on. Some may have been forgotten since."""
     data: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft(_Content):
+    """A record to be added."""
+
     merge: bool = False
     """Count a repeat on the stored record, which keeps its importance, evidence and data."""
     supersede: bool = False
@@ -48,22 +53,10 @@ class Draft:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class Record(_Content):
     id: int
     """Never used again, even after the record is forgotten."""
-    owner: str
-    kind: str
-    key: str | None
-    text: str
-    topic: str | None
-    slot: str | None
-    importance: float
-    created: float
     last_recalled: float
-    count: int
-    evidence: tuple[int, ...]
-    """The ids that it rests on. Some may have been forgotten since."""
-    data: dict[str, Any]
     superseded_by: int | None
 
 

@@ -34,8 +34,9 @@ class ReflectionSettings:
     threshold: float = 150.0
     recent: int = 100
     questions: int = 3
+    """With 0 the recent records are the evidence, and no query is embedded."""
     retrieved: int = 10
-    """For each question. With 0 the recent records are the evidence, and no query is embedded."""
+    """For each question."""
     insights: int = 5
     max_characters: int = 6_000
     """Of the memories in each prompt."""

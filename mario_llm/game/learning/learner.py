@@ -6,6 +6,7 @@ Every read is logged and every write has an id, so a resumed run recalls the sam
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from mario_llm.core.events import Listener
@@ -119,7 +120,7 @@ def _followed(step: Step) -> list[Note]:
             return "right" not in step.action.buttons
         return note.action is step.action
 
-    return [m for m in step.recalled if m.ahead == 0 and is_obeyed(m) and step.before.footing != "air"]
+    return [n for n in step.recalled if n.ahead == 0 and is_obeyed(n) and step.before.footing != "air"]
 
 
 def _ahead(note: Note, place: Place, position: Position, last: Step | None) -> int | None:
@@ -160,7 +161,6 @@ def reflection_settings(settings: PlaySettings) -> ReflectionSettings:
         threshold=3 * FIRST_WEIGHT,
         recent=6 if brief else 20,
         questions=0,
-        retrieved=0,
         insights=1 if brief else 2,
         rated=False,
         bounded=brief,
@@ -200,10 +200,8 @@ class Learner:
             if description := next((step.explanation for step in reversed(steps) if step.explanation), ""):
                 found += self._recall.for_description(description)
             # A memory outlives protocols, so it may name an action that this one lacks.
-            found = [
-                note for note in found if note.action in (None, *PROTOCOLS[self.settings.protocol].actions)
-            ]
-            found.sort(key=lambda note: note.kind != "correction")
+            actions = (None, *PROTOCOLS[self.settings.protocol].actions)
+            found = sorted((n for n in found if n.action in actions), key=lambda n: n.kind != "correction")
             return {"recalled": [note.model_dump(mode="json", exclude_defaults=True) for note in found]}
 
         entry = self.run.journal("memory").once(f"recall/{number}", look_up)
@@ -244,14 +242,8 @@ class Learner:
             )
             if failed or is_past or step.ending == "cleared":
                 del self._on_trial[lesson.id]
-                self._add_weight(step, lesson.id, -_LOSS_IF_FAILED if failed else _GAIN_IF_WORKED)
-
-    def _add_weight(self, step: Step, record_id: int, change: float) -> None:
-        self.store.update(
-            self._operation("weigh", step.number, record_id),
-            record_id,
-            lambda record: Change(importance=min(max(record.importance + change, 1), MAX_WEIGHT)),
-        )
+                change = partial(_reweighed, by=-_LOSS_IF_FAILED if failed else _GAIN_IF_WORKED)
+                self.store.update(self._operation("weigh", step.number, lesson.id), lesson.id, change)
 
     def _learn(self, failure: Failure, danger_x: int) -> None:
         lesson, number = self.player.learn(failure), failure.last.number
@@ -297,6 +289,10 @@ class Learner:
 
     def _operation(self, *names: object) -> str:
         return "/".join(map(str, (self.run.manifest["id"], *names)))
+
+
+def _reweighed(record: Record, by: float) -> Change:
+    return Change(importance=min(max(record.importance + by, 1), MAX_WEIGHT))
 
 
 def _was_tried(note: Note, tried: Sequence[Move]) -> bool:
