@@ -198,7 +198,7 @@ def describe_memory(recalled: Note, with_hold: bool) -> str:
     return f"{source}: {recalled.text} ({'It pressed' if recalled.failed else 'Press'} {advised}.)"
 
 
-motion, move, move_and_result = describe_motion, describe_move, describe_result
+move, move_and_result = describe_move, describe_result
 
 
 def open_describer() -> Callable[[bytes], list[str]]:

@@ -54,6 +54,7 @@ LANDING_HEIGHTS = (0, 32, 64, -32, -64)
 _TEXT: Schema = {"type": "string"}
 # A small model does better with a few holds than with any number.
 _BRIEF_HOLDS = (20, 32, 8)
+_BRIEF_WORDS = 14
 _EXAMPLE_COUNT = 3
 # The last moves before a failure are its cause.
 _STEPS_BEFORE_FAILURE = 2
@@ -131,20 +132,20 @@ class ModelPlayer(Player):
         self._caller = caller
         self._prompts = prompts
         self._rules = self._render_rules()
-        self._examples = tuple(
-            part for number, example in enumerate(examples, 1) for part in self._example(number, example)
-        )
+        self._examples: list[str | Image] = []
+        for number, example in enumerate(examples, 1):
+            move, frame = self._in_words(example.move.action, example.move.frames), Image(example.png)
+            text = prompts.render("mario/example", number=number, move=move, reason=example.reason)
+            self._examples += [text, *self._scene("next", frame), frame]
 
     def decide(self, turn: Turn) -> Decision:
-        png = self._picture(turn.game.screen()).png
+        frame = self._picture(turn.game.screen())
         unshown = frozenset(memory.id for memory in turn.recalled if memory not in self._shown(turn))
-        answer = self._caller.ask(
-            f"step/{turn.number}", self._turn_request(turn, Image(png)), self._read_turn
-        )
+        answer = self._caller.ask(f"step/{turn.number}", self._turn_request(turn, frame), self._read_turn)
         if answer.value is None:
             noop = Move(Action.NOOP, INVALID_HOLD)
-            return Decision(noop, "", "", answer.problem, answer.call_ids, png, unshown)
-        return Decision(*answer.value, calls=answer.call_ids, png=png, unshown=unshown)
+            return Decision(noop, "", "", answer.problem, answer.call_ids, frame.png, unshown)
+        return Decision(*answer.value, calls=answer.call_ids, png=frame.png, unshown=unshown)
 
     def learn(self, failure: Failure) -> Lesson | None:
         count = len(failure.chances)
@@ -166,9 +167,7 @@ class ModelPlayer(Player):
             max_hold=0 if self._fixed_hold else MAX_HOLD,
             language=self._settings.language,
         )
-        frames = [Image(moment.png) for moment in failure.chances if moment.png] + [
-            self._picture(failure.screen)
-        ]
+        frames = [*(Image(m.png) for m in failure.chances if m.png), self._picture(failure.screen)]
         schema = object_of(
             {
                 "what_went_wrong": _TEXT,
@@ -202,12 +201,6 @@ class ModelPlayer(Player):
             jump_table=describe_jumps(stage.lost),
         )
 
-    def _example(self, number: int, example: Example) -> tuple[str | Image, ...]:
-        move = self._in_words(example.move.action, example.move.frames)
-        text = self._prompts.render("mario/example", number=number, move=move, reason=example.reason)
-        frame = Image(example.png)
-        return text, *self._scene("next", frame), frame
-
     def _scene(self, which: str, frame: Image) -> tuple[str, ...]:
         """A part of its own, so that every prompt file works with it and without."""
         if self._describe is None:
@@ -227,11 +220,7 @@ class ModelPlayer(Player):
         )
         frames = (self._picture(earlier), frame) if "earlier frame" in self._protocol.senses else (frame,)
         schema = object_of(
-            {
-                "explanation": _TEXT,
-                "reason": _TEXT,
-                **self._move_fields(self._allowed_actions(turn)),
-            }
+            {"explanation": _TEXT, "reason": _TEXT, **self._move_fields(self._allowed_actions(turn))}
         )
         parts = (*self._examples, *self._scene("present", frame), text, *frames)
         return Request((Message("system", (self._rules,)), Message("user", parts)), schema)
@@ -279,8 +268,8 @@ class _BriefModelPlayer(ModelPlayer):
         )
         schema = object_of(
             {
-                "what_went_wrong": _sentence_field(f"Mario {FAILURES[failure.kind]}", 14, language),
-                "advice": _sentence_field("Next time Mario must", 14, language),
+                "what_went_wrong": _sentence_field(f"Mario {FAILURES[failure.kind]}", language),
+                "advice": _sentence_field("Next time Mario must", language),
                 **self._move_fields([a for a in self._protocol.actions if a not in tried], _BRIEF_HOLDS),
             }
         )
@@ -312,8 +301,8 @@ class _BriefModelPlayer(ModelPlayer):
         schema = object_of(
             {
                 **self._move_fields(self._allowed_actions(turn), (*_BRIEF_HOLDS, *advised_holds)),
-                "explanation": _sentence_field("Next to Mario there is", 14, self._settings.language),
-                "reason": _sentence_field("Mario must", 14, self._settings.language),
+                "explanation": _sentence_field("Next to Mario there is", self._settings.language),
+                "reason": _sentence_field("Mario must", self._settings.language),
             }
         )
         parts = (f"{self._rules}\n", *self._examples, *self._scene("present", frame), text, frame)
@@ -350,16 +339,16 @@ def _lesson_text(reply: dict[str, Any]) -> str:
     return text
 
 
-def _sentence_field(opening: str, most_words: int, language: str) -> Schema:
+def _sentence_field(opening: str, language: str) -> Schema:
     """Given its first words, a small model goes on with them and doesn't copy its instructions.
 
     A limit in words, unlike one in characters, never cuts a word in half.
     """
     if language.lower() in ("japanese", "日本語", "ja"):
-        return {"type": "string", "pattern": f"^マリオは[ぁ-んァ-ヶー一-龥、]{{4,{2 * most_words}}}。$"}
+        return {"type": "string", "pattern": f"^マリオは[ぁ-んァ-ヶー一-龥、]{{4,{2 * _BRIEF_WORDS}}}。$"}
     if not is_english(language):
-        return {"type": "string", "maxLength": 10 * most_words}
-    return {"type": "string", "pattern": f"^{opening}(,? [A-Za-z]{{1,14}}){{1,{most_words}}}\\.$"}
+        return {"type": "string", "maxLength": 10 * _BRIEF_WORDS}
+    return {"type": "string", "pattern": f"^{opening}(,? [A-Za-z]{{1,14}}){{1,{_BRIEF_WORDS}}}\\.$"}
 
 
 def _read_choice(reply: dict[str, Any], field: str, count: int) -> int:
