@@ -198,9 +198,6 @@ def describe_memory(recalled: Note, with_hold: bool) -> str:
     return f"{source}: {recalled.text} ({'It pressed' if recalled.failed else 'Press'} {advised}.)"
 
 
-move, move_and_result = describe_move, describe_result
-
-
 def open_describer() -> Callable[[bytes], list[str]]:
     """For `--scene`: from a PNG to a line for each thing. Raises `UsageError` without sound weights."""
     from mario_llm.llm.mario.eyes import Eyes
@@ -208,3 +205,6 @@ def open_describer() -> Callable[[bytes], list[str]]:
 
     eyes = Eyes()
     return lambda png: describe(eyes.look(png))
+
+
+move_and_result = describe_result

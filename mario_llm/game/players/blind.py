@@ -29,7 +29,7 @@ _HABITS: dict[str, tuple[Sequence[Move], Sequence[Move]]] = {
 BLIND_SPECS = tuple(_HABITS)
 
 
-def canonical_blind_spec(spec: str) -> str:
+def _canonical(spec: str) -> str:
     spec = spec.strip()
     if spec.lower() not in BLIND_SPECS:
         hint = did_you_mean(spec, BLIND_SPECS)
@@ -44,7 +44,7 @@ class _BlindPlayer(Player):
                 move = Move(memory.action, self._fixed_hold or memory.frames or _RUN.frames)
                 return Decision(move, reason=f"Follows a {memory.kind}.")
         actions = self._allowed_actions(turn)
-        if habit := _HABITS[canonical_blind_spec(self._settings.model)][bool(self._fixed_hold)]:
+        if habit := _HABITS[_canonical(self._settings.model)][bool(self._fixed_hold)]:
             move = habit[turn.index_in_attempt % len(habit)]
             if move.action in actions:
                 return Decision(Move(move.action, self._fixed_hold or move.frames))
@@ -67,7 +67,7 @@ class _BlindPlayer(Player):
 
 BLIND = Kind(
     create=lambda setup: _BlindPlayer(setup.settings),
-    canonical=canonical_blind_spec,
+    canonical=_canonical,
     label="blind baseline",
     role="baseline",
     writes_lessons=True,

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, Notice
@@ -13,14 +11,7 @@ from mario_llm.game.players.base import Decision, Kind, Player, Setup, Turn
 from mario_llm.game.protocols import PROTOCOLS, Action, Move, action_choices, parse_action, whole_number
 from mario_llm.game.settings import PlaySettings
 
-MAX_MOVES_BYTES = 5 * MEGABYTE
-
-
-@dataclass(frozen=True)
-class MovesFile:
-    moves: list[Move]
-    stage: str | None
-    """The stage that the file says it was recorded on."""
+_MAX_BYTES = 5 * MEGABYTE
 
 
 def _canonical(spec: str) -> str:
@@ -30,16 +21,8 @@ def _canonical(spec: str) -> str:
 
 
 def _read_moves(settings: PlaySettings, on_event: Listener) -> list[Move]:
-    file = read_moves(as_path(settings.model.partition("/")[2]), PROTOCOLS[settings.protocol].actions)
-    if file.stage not in (None, settings.stage):
-        on_event(
-            Notice(f"The moves file names stage {file.stage[:40]!r}, and this run plays {settings.stage}.")
-        )
-    return file.moves
-
-
-def read_moves(path: Path, actions: Sequence[Action] = tuple(Action)) -> MovesFile:
-    content = read_json(path, "moves file", MAX_MOVES_BYTES)
+    path, actions = as_path(settings.model.partition("/")[2]), PROTOCOLS[settings.protocol].actions
+    content = read_json(path, "moves file", _MAX_BYTES)
     fields = lower_keys(content) if isinstance(content, dict) else {}
     if not isinstance(fields.get("moves"), list):
         raise UsageError(
@@ -48,8 +31,9 @@ def read_moves(path: Path, actions: Sequence[Action] = tuple(Action)) -> MovesFi
     moves = [
         _move(pair, actions, f"Move {number} of {path}") for number, pair in enumerate(fields["moves"], 1)
     ]
-    stage = fields.get("stage")
-    return MovesFile(moves, stage if isinstance(stage, str) else None)
+    if isinstance(stage := fields.get("stage"), str) and stage != settings.stage:
+        on_event(Notice(f"The moves file names stage {stage[:40]!r}, and this run plays {settings.stage}."))
+    return moves
 
 
 def _move(pair: object, actions: Sequence[Action], place: str) -> Move:
