@@ -25,7 +25,7 @@ from mario_llm.core.run import Run, RunWriter, create_run
 from mario_llm.game.emulator import Position, to_png
 from mario_llm.game.players.base import describe_motion, describe_result
 from mario_llm.game.players.model import describe_jumps
-from mario_llm.game.protocols import MAX_HOLD
+from mario_llm.game.protocols import MAX_HOLD, Action
 from mario_llm.game.settings import SCORING_VERSION, PlaySettings
 from mario_llm.game.steps import Step
 from mario_llm.llm.types import Reply
