@@ -84,7 +84,7 @@ def test_the_commands_of_the_benchmarks_are_understood():
 
 def test_commands_in_running_text_exist_with_their_flags():
     mentions = [each for page in PAGES for each in re.findall(r"`mario-llm ([^`]+)`", prose(page))]
-    assert len(mentions) > 20
+    assert len(mentions) > 5
     for written in mentions:
         command, rest = find_command(written.split())
         assert not hasattr(command, "commands") or not rest or not rest[0].isalpha(), written

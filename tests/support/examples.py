@@ -32,6 +32,7 @@ TAKES_HOURS = re.compile(r"(python )?benchmarks/\w+\.py.*|python -m (benchmarks\
 LARGE_MODEL = re.compile(r"local/smol\S+|hf/\S+")
 """It must be one that `models` suggests, and the loopback server answers for it, as for a town's `local`."""
 
+_COMMAND_LINE = typer.main.get_command(app)
 _UV_RUN = re.compile(r"(python3 -m )?uv run( --(with|extra) \S+)* ")
 _ADDRESS = re.compile(r"http://127\.0\.0\.1:\d+|https://[\w.]+\.example")
 _NOTEBOOK_PLAY = re.compile(r"(notebook\.play\(.*)\)")
@@ -66,7 +67,7 @@ def examples_of(page):
 
 
 def find_command(words):
-    command = typer.main.get_command(app)
+    command = _COMMAND_LINE
     while words and words[0] in getattr(command, "commands", ()):
         command, words = command.commands[words[0]], words[1:]
     return command, words
