@@ -1,6 +1,7 @@
 """The settings that every run which asks a model has, as stored in its manifest."""
 
 import ipaddress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -38,7 +39,8 @@ class CallSettings(Settings):
 
     @property
     def model_options(self) -> ModelOptions:
-        return ModelOptions(self.base_url, self.timeout, self.effort, self.temperature, self.max_tokens)
+        """Only those that shape a call, so that runs which differ in the rest can share a model."""
+        return ModelOptions(**{option.name: getattr(self, option.name) for option in fields(ModelOptions)})
 
 
 def needs_confirming(address: str | None) -> bool:

@@ -138,8 +138,8 @@ class ChatTemplate:
         if messages and messages[0].role != "system":
             messages = [_SMOLLM_SYSTEM, *messages]
         for message in messages:
-            texts = (part for part in message.parts if isinstance(part, str))
-            yield from (self._start_token, f"{message.role}\n", *texts, self.end_token, "\n")
+            text = "".join(part for part in message.parts if isinstance(part, str))
+            yield from (self._start_token, f"{message.role}\n{text}", self.end_token, "\n")
         yield from (self._start_token, "assistant\n")
 
     def _special(self, token: str) -> int:

@@ -7,7 +7,7 @@ import pytest
 from mario_llm.core.errors import MarioError
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import create_run, reopen_run
-from mario_llm.llm.budget import Budget
+from mario_llm.llm.budget import Budget, read_charges
 from mario_llm.llm.caller import Caller, InvalidReply
 from mario_llm.llm.specs import open_model
 from mario_llm.llm.types import Image, Message, ModelOptions, Request
@@ -53,7 +53,8 @@ class Rig:
         spec = f"{self.provider}/{model or PRICED_MODELS.get(self.provider, 'some-model')}"
         options = ModelOptions(**{"base_url": self.server.base_url(self.provider), **options})
         self.model = open_model(spec, options, self.events.append)
-        self.caller = Caller(self.model, self.run, PROMPTS, Budget(cap_usd), on_event=self.events.append)
+        budget = Budget(cap_usd, read_charges(self.run))
+        self.caller = Caller(self.model, self.run, PROMPTS, budget, on_event=self.events.append)
 
     def resume(self, **settings):
         self.stack.close()
