@@ -17,7 +17,6 @@ from mario_llm.game.players.own import UserPlayer
 from mario_llm.game.result import PlayResult
 from mario_llm.game.runner import Audience
 from mario_llm.report.pages.document import open_in_browser
-from mario_llm.report.pages.run_page import render_if_missing as render_if_missing
 from mario_llm.town.runner import TownResult
 
 type _Result = PlayResult | compare.CompareResult | TownResult

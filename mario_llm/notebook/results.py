@@ -1,8 +1,6 @@
-"""A note and a `Notebook` as the output of a cell."""
+"""A note as the output of a cell."""
 
 from mario_llm.api.memory import Note
-from mario_llm.core.text import dollars
-from mario_llm.notebook.session import Notebook
 from mario_llm.report import cells
 
 
@@ -20,11 +18,3 @@ def _cell(*notes: Note) -> list[str]:
         for note in notes
     )
     return [cells.table("", ("Id", "Kind", "Where", "Text", "Move", "Weight"), rows)]
-
-
-@cells.shows(Notebook)
-def _notebook(notebook: Notebook) -> list[str]:
-    return [
-        cells.line(f"Spent: {dollars(notebook.spent_usd)} of {dollars(notebook.budget)}, over all cells."),
-        cells.line(f"Runs and memory are kept in {notebook.folder}", "quiet"),
-    ]
