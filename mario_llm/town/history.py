@@ -1,6 +1,6 @@
 """A town's past, read from its directory with no model and no embedder."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -25,7 +25,9 @@ class History:
     """Each once, as it was first stored."""
     importance: dict[int, float] = field(default_factory=dict)
     """By id, for those that have been rated."""
-    counts: Counter[int] = field(default_factory=Counter)
+    rated_at: dict[int, int] = field(default_factory=dict)
+    stored_at: defaultdict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """By id, the minute of a memory and of each of its repeats."""
     lines: list[tuple[int, Line]] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     waiting_edits: list[Edit] = field(default_factory=list)
@@ -54,11 +56,12 @@ class History:
 
     def add(self, tick: Tick, town: Town) -> None:
         for memory in tick.memories:
-            self.counts[memory.id] += 1
-            if self.counts[memory.id] == 1:
+            self.stored_at[memory.id].append(tick.minute)
+            if len(self.stored_at[memory.id]) == 1:
                 self.memories.append((tick.minute, memory))
                 self.importance |= {} if memory.importance is None else {memory.id: memory.importance}
         self.importance |= tick.ratings
+        self.rated_at |= dict.fromkeys(tick.ratings, tick.minute)
         self.lines += ((tick.minute, line) for line in tick.lines)
         self.edits += tick.edits
         self.fallbacks += ((tick.minute, fallback) for fallback in tick.fallbacks)

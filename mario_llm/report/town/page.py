@@ -88,8 +88,6 @@ class _PageData:
         self._tracks: defaultdict[str, _Track] = defaultdict(list)
         self._residents = {name: defaultdict[str, _Track](list) for name in scenario.person}
         self._things: defaultdict[str, _Track] = defaultdict(list)
-        self._rated_at: dict[int, int] = {}
-        self._stored_at: defaultdict[int, list[int]] = defaultdict(list)
         for tick, layout in lay_out(run, self._town, self._map):
             if self._town.now > history.end:
                 break  # it is still running, and has gone on since its history was read
@@ -144,9 +142,6 @@ class _PageData:
                 state, mark = thing.state, "changed" * (thing.state != town.scenario.first_states[where])
             user = town.scenario.numbers.get(thing.user or "")
             _extend(self._things, minute, **{where: (self._texts.add(state), user, self._texts.add(mark))})
-        for memory in tick.memories:
-            self._stored_at[memory.id].append(minute)
-        self._rated_at |= dict.fromkeys(tick.ratings, minute)
 
     def _track_resident(self, name: str, tick: Tick, layout: Layout) -> None:
         me, spot, text = self._town.residents[name], layout.spots[name], self._texts.add
@@ -208,8 +203,11 @@ class _PageData:
 
     def _memory(self, minute: int, memory: Memory) -> tuple[Any, ...]:
         words = map(self._texts.add, (memory.kind, memory.text))
-        rating = self._history.importance.get(memory.id), self._rated_at.get(memory.id, minute) - minute
-        return minute, memory.id, *words, *rating, memory.evidence, *self._stored_at[memory.id][1:]
+        rating = (
+            self._history.importance.get(memory.id),
+            self._history.rated_at.get(memory.id, minute) - minute,
+        )
+        return minute, memory.id, *words, *rating, memory.evidence, *self._history.stored_at[memory.id][1:]
 
     def _talks(self) -> list[dict[str, Any]]:
         talks: dict[str, dict[str, Any]] = {}

@@ -13,7 +13,6 @@ from PIL import Image, ImageDraw, ImageOps
 from PIL.ImageFont import FreeTypeFont
 
 from mario_llm.report.town.layout import SIGN_HEIGHT, Box, Layout, Point, TownMap
-from mario_llm.report.town.story import FRAMES_A_SECOND, Beat, Shot, title_of
 from mario_llm.report.video.drawing import (
     BACKGROUND,
     GOLD,
@@ -27,7 +26,6 @@ from mario_llm.report.video.drawing import (
     bold_to_fit,
     typeface,
 )
-from mario_llm.town.clock import TICK
 from mario_llm.town.scenario import Edit, Room, Scenario, names_in
 from mario_llm.town.world import Line, Town
 
@@ -42,7 +40,6 @@ _MOONLIGHT = np.array([0.26, 0.3, 0.48])
 _STEPS_OF_DUSK = 3
 _SMALLEST_TEXT, _LEAST_SCALE_FOR_ROOM_NAMES = 9, 0.4
 _SMALLEST_WITH_A_NAME = 7
-_SETTLING_FRAMES = FRAMES_A_SECOND // 2
 # Even, as the canvas needs, and a divisor of the backdrop's sides.
 _TILE = 24
 
@@ -51,7 +48,7 @@ type Rect = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
-class Sprite:
+class _Sprite:
     image: Image.Image
     """Never changed, so that the same image in the same place needs no drawing."""
     x: int
@@ -72,10 +69,10 @@ class _Stage:
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
         self._backdrop: Image.Image | None = None
-        self._sprites: dict[tuple[int, int, int], Sprite] = {}
+        self._sprites: dict[tuple[int, int, int], _Sprite] = {}
         self.picture = Image.new("RGB", (0, 0))
 
-    def show(self, backdrop: Image.Image, sprites: Sequence[Sprite]) -> None:
+    def show(self, backdrop: Image.Image, sprites: Sequence[_Sprite]) -> None:
         """Later sprites cover earlier ones."""
         before, self._sprites = self._sprites, {sprite.key: sprite for sprite in sprites}
         changed = [
@@ -116,7 +113,7 @@ class Ground:
         self.backdrops = [self._draw(step / _STEPS_OF_DUSK) for step in range(_STEPS_OF_DUSK + 1)]
         """From day to night."""
         boxes = {name: self.box(place) for name, place in town.places.items()}
-        self.lit = {name: Sprite(self.backdrops[0].crop(box), *box[:2]) for name, box in boxes.items()}
+        self.lit = {name: _Sprite(self.backdrops[0].crop(box), *box[:2]) for name, box in boxes.items()}
         """Each place as by day, to lay over a darker backdrop."""
 
     def point(self, point: Point) -> Point:
@@ -209,8 +206,8 @@ def _tag(text: str, size: int, width: int, ink: Colour = WHITE, paper: Colour = 
     return image
 
 
-def _centred(image: Image.Image, x: float, y: float) -> Sprite:
-    return Sprite(image, round(x - image.width / 2), round(y - image.height / 2))
+def _centred(image: Image.Image, x: float, y: float) -> _Sprite:
+    return _Sprite(image, round(x - image.width / 2), round(y - image.height / 2))
 
 
 @lru_cache(maxsize=2)
@@ -241,7 +238,7 @@ def _tail(colour: Colour, points_down: bool) -> Image.Image:
 
 def bubble(
     title: str, text: str, at: Point, clearance: tuple[int, int], colours: tuple[Colour, Colour, Colour]
-) -> list[Sprite]:
+) -> list[_Sprite]:
     """Off a point by `clearance`, which is for above and below. Colours are of rim, text and paper."""
     body, (x, y) = _balloon(title, text, *colours), map(round, at)
     left = min(max(x - body.width // 2, _EDGE), MAP_WIDTH - _EDGE - body.width)
@@ -251,7 +248,7 @@ def bubble(
         top = min(y + clearance[1] + _TAIL, HEIGHT - _EDGE - body.height)
     tail = _tail(colours[0], is_above)
     tail_top = top + body.height - 2 if is_above else top - _TAIL
-    return [Sprite(tail, x - tail.width // 2, tail_top), Sprite(body, left, top)]
+    return [_Sprite(tail, x - tail.width // 2, tail_top), _Sprite(body, left, top)]
 
 
 # Emoji need a font of the system's, since the wheel has none. Bitmap fonts load only at a size they hold.
@@ -293,7 +290,7 @@ def _drawn(font: FreeTypeFont, text: str, size: int) -> Image.Image | None:
     # Several emoji, or a sequence that this font or Pillow can't join, are cut to the first.
     is_one = font.getlength(text) <= 1.2 * font.getlength(text[0])
     picture = (_glyph(font, text) if is_one else None) or first
-    return ImageOps.pad(picture, (size, size), Image.Resampling.LANCZOS)
+    return ImageOps.pad(picture, (size, size), Image.Resampling.LANCZOS, color=0)
 
 
 def _glyph(font: FreeTypeFont, text: str) -> Image.Image | None:
@@ -312,21 +309,23 @@ class Scene:
         self.map = ground.map
         self.stage = _Stage(canvas)
 
-    def show(self, layout: Layout, shot: Shot, frame: int, beat: Beat | None) -> None:
+    def show(self, layout: Layout, minute: float, settled: float, what: Line | Edit | None) -> None:
         ground, dusk = self._ground, round(layout.darkness * _STEPS_OF_DUSK)
-        minute = shot.minute + TICK * (frame + 1) / shot.frames
-        settled = (frame + 1) / min(shot.frames, _SETTLING_FRAMES)
         spots = {name: ground.point(layout.point(name, minute, settled)) for name in self._town.residents}
-        featured = _people_in(beat.what) if beat else ()
+        featured: tuple[str, ...] = ()
+        if isinstance(what, Line):
+            featured = what.speaker, what.listener
+        elif what and what.resident:
+            featured = (what.resident,)
         sprites = [*(ground.lit[place] for place in layout.lit), *self._set_objects(layout)]
         for name in (*(name for name in spots if name not in featured), *featured):
             sprites += self._figure(name, spots[name], name in featured)
         sprites += self._names(spots, featured)
-        if beat:
-            sprites += self._bubble(beat.what, spots)
+        if what:
+            sprites += self._bubble(what, spots)
         self.stage.show(ground.backdrops[dusk], sprites)
 
-    def _figure(self, name: str, spot: Point, is_featured: bool) -> Iterator[Sprite]:
+    def _figure(self, name: str, spot: Point, is_featured: bool) -> Iterator[_Sprite]:
         (x, y), radius = spot, self._radius
         rim = GOLD if is_featured else WHITE
         yield _centred(disc(name, self.map.colours[name], radius + 2 * is_featured, rim), x, y)
@@ -334,7 +333,7 @@ class Scene:
         if picture := emoji(doing, round(1.45 * radius)):
             yield _centred(picture, x + 1.6 * radius, y - 0.45 * radius)
 
-    def _names(self, spots: dict[str, Point], featured: tuple[str, ...]) -> Iterator[Sprite]:
+    def _names(self, spots: dict[str, Point], featured: tuple[str, ...]) -> Iterator[_Sprite]:
         """In a crowd, those that fit."""
         taken: list[Rect] = []
         others = spots if self._radius >= _SMALLEST_WITH_A_NAME else ()
@@ -346,7 +345,7 @@ class Scene:
                 taken.append(sprite.box)
                 yield sprite
 
-    def _set_objects(self, layout: Layout) -> Iterator[Sprite]:
+    def _set_objects(self, layout: Layout) -> Iterator[_Sprite]:
         stacked: Counter[Rect] = Counter()
         for where, state in layout.set_states.items():
             place, room, name = names_in(where)
@@ -355,23 +354,19 @@ class Scene:
             stacked[box] += 1
             yield _centred(image, (left + right) / 2, bottom - (stacked[box] - 0.5) * (image.height + 2))
 
-    def _bubble(self, what: Line | Edit, spots: dict[str, Point]) -> list[Sprite]:
+    def _bubble(self, what: Line | Edit, spots: dict[str, Point]) -> list[_Sprite]:
         clearance = (self._radius + 4, self._radius + 2 * self._text_size)
         if isinstance(what, Line):
             colours = (self.map.colours[what.speaker], BACKGROUND, WHITE)
-            return bubble(title_of(what), what.text, spots[what.speaker], clearance, colours)
+            return bubble(
+                f"{what.speaker} → {what.listener}", what.text, spots[what.speaker], clearance, colours
+            )
         if what.resident is not None:
-            at = spots[what.resident]
+            title, at = f"a whisper to {what.resident}", spots[what.resident]
         else:
             left, top, right, bottom = self._ground.room(*names_in(str(what.object))[:2])
-            at, clearance = ((left + right) / 2, bottom), (bottom - top, 0)
-        return bubble(title_of(what), what.text, at, clearance, (VIOLET, WHITE, BACKGROUND))
-
-
-def _people_in(what: Line | Edit) -> tuple[str, ...]:
-    if isinstance(what, Line):
-        return what.speaker, what.listener
-    return () if what.resident is None else (what.resident,)
+            title, at, clearance = f"{what.object} is set to", ((left + right) / 2, bottom), (bottom - top, 0)
+        return bubble(f"FROM OUTSIDE · {title}", what.text, at, clearance, (VIOLET, WHITE, BACKGROUND))
 
 
 def _overlap(one: Rect, other: Rect) -> bool:

@@ -10,39 +10,32 @@ from mario_llm.core.text import counted, dollars, one_line
 from mario_llm.report.tables import csv_bytes
 from mario_llm.town.clock import time_of_day
 from mario_llm.town.history import History
-from mario_llm.town.measures.news import Spread
-from mario_llm.town.measures.summary import CAVEAT, ResidentDay, TownReport
+from mario_llm.town.measures.summary import CAVEAT, ResidentDay, Spread, TownReport
 from mario_llm.town.runner import TownResult
 from mario_llm.town.scenario import mentions_news
+from mario_llm.town.world import Line
 
-# § A town's measures as tidy CSV files: one row for each message, tie, answer, knower or resident-day.
+_DENSITIES_SHOWN = 8
+_HOW = {"from the start": "knew from the start", "saw": "saw it on an object", "whisper": "by a whisper"}
+_THROUGH = {"told": "told by {}", "saw": "saw {} busy with it"}
 
 
 def write_sheets(report: TownReport, history: History) -> tuple[Path, ...]:
+    """Tidy tables: one row for each message, tie, answer, knower or resident-day."""
     calendar = history.scenario.calendar
     topics = {news.name: mentions_news(news) for news in history.scenario.news}
 
     def when(minute: int) -> str:
         return f"{calendar.date(minute)} {time_of_day(minute)}"
 
-    def news_in(text: str) -> str:
-        return "; ".join(name for name, mentions in topics.items() if mentions(text))
+    def message(minute: int, line: Line) -> tuple[str, ...]:
+        news = "; ".join(name for name, mentions in topics.items() if mentions(line.text))
+        return when(minute), f"talk {line.talk}", line.place, line.speaker, line.listener, line.text, news
 
     sheets = {
         "messages": csv_bytes(
             ("time", "conversation", "place", "speaker", "listener", "text", "news"),
-            (
-                (
-                    when(m),
-                    f"talk {line.talk}",
-                    line.place,
-                    line.speaker,
-                    line.listener,
-                    line.text,
-                    news_in(line.text),
-                )
-                for m, line in history.lines
-            ),
+            itertools.starmap(message, history.lines),
         ),
         "ties": csv_bytes(
             ("resident_a", "resident_b", "since", "from_the_start", "conversations", "messages"),
@@ -71,13 +64,6 @@ def write_sheets(report: TownReport, history: History) -> tuple[Path, ...]:
     for name, content in sheets.items():
         write_bytes(report.run / f"{name}.csv", content)
     return tuple(report.run / f"{name}.csv" for name in sheets)
-
-
-# § A town's results in plain lines.
-
-_DENSITIES_SHOWN = 8
-_HOW = {"from the start": "knew from the start", "saw": "saw it on an object", "whisper": "by a whisper"}
-_THROUGH = {"told": "told by {}", "saw": "saw {} busy with it"}
 
 
 def headline(town: TownResult | TownReport) -> list[str]:

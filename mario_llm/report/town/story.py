@@ -7,23 +7,17 @@ from functools import cached_property
 from itertools import chain
 from typing import Self
 
-from PIL import Image
-
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
-from mario_llm.core.text import counted, dollars
-from mario_llm.report.video.drawing import GOLD, GREEN, MUTED, PALE, WHITE, bold_to_fit, typeface
-from mario_llm.report.video.solo import TEXT_WIDTH, Paragraph, framed
+from mario_llm.core.text import counted
 from mario_llm.town.history import History
-from mario_llm.town.measures.news import Spread
-from mario_llm.town.measures.summary import CAVEAT, TownReport, measure
+from mario_llm.town.measures.summary import TownReport, measure
 from mario_llm.town.runner import stored_result
 from mario_llm.town.scenario import Edit, mentions_news
 from mario_llm.town.world import Line, Tick, Town
 
 FRAMES_A_SECOND = 30
 END_CARD_FRAMES = 6 * FRAMES_A_SECOND
-MOST_NEWS = 3
 
 _SECONDS_ASLEEP, _SECONDS_AWAKE, _SECONDS_WALKING = 1 / 30, 0.8, 2.0
 _MOST_SECONDS_OF_TICKS = 90
@@ -191,52 +185,3 @@ def _caption(beats: Sequence[Beat], chosen: Sequence[Beat]) -> str:
         if shown < total:
             parts.append(f"{shown:,} of {total:,} {noun}")
     return f"shows {' and '.join(parts)}" if parts else ""
-
-
-def title_of(what: Line | Edit) -> str:
-    if isinstance(what, Line):
-        return f"{what.speaker} → {what.listener}"
-    change = f"{what.object} is set to" if what.resident is None else f"a whisper to {what.resident}"
-    return f"FROM OUTSIDE · {change}"
-
-
-def extent(story: Story) -> str:
-    return f"{counted(story.report.residents, 'resident')} · {round(story.report.hours, 2):g} h"
-
-
-def end_card(story: Story, caption: str) -> Image.Image:
-    report = story.report
-    news: list[Paragraph] = [
-        (_spread(spread, report.residents), GREEN, typeface(20), 2) for spread in report.news[:MOST_NEWS]
-    ]
-    more, ablations = len(report.news) - len(news), len(report.without)
-    ties = f"{counted(report.conversations, 'conversation')} · {counted(len(report.ties), 'acquainted pair')}"
-    spent = (
-        f"{counted(report.calls, 'call')} · {counted(report.tokens, 'token')} · {dollars(report.cost_usd)}"
-    )
-    return framed(
-        GOLD,
-        [
-            (report.scenario, GOLD, bold_to_fit(report.scenario, TEXT_WIDTH, 48, 28), 1),
-            (report.model, WHITE, bold_to_fit(report.model, TEXT_WIDTH, 26, 18), 2),
-            (extent(story), WHITE, typeface(22), 1),
-            *news,
-            (f"and {more} more in `town report`" if more else "", GREEN, typeface(16), 1),
-            (ties, PALE, typeface(18), 1),
-            (spent, PALE, typeface(18), 1),
-            (" · ".join(story.labels[:ablations]), GOLD, typeface(18, bold=True), 2),
-            (" · ".join(story.labels[ablations:]), GOLD, typeface(18, bold=True), 2),
-            (caption and f"The video {caption}.", PALE, typeface(16), 2),
-            (CAVEAT, MUTED, typeface(16), 2),
-        ],
-    )
-
-
-def _spread(news: Spread, residents: int) -> str:
-    at_first = sum(knower.how == "from the start" for knower in news.knowers)
-    words = f"{news.name}: known to {len(news.knowers)} of {residents} ({at_first} at first)"
-    if news.invented:
-        words += f", invented by {len(news.invented)}"
-    if (event := news.attendance) and event.state != "to come":
-        words += f"; {sum(name in event.came for name in event.invited)} of {len(event.invited)} invited came"
-    return words

@@ -1,4 +1,4 @@
-"""Render a town as an MP4 or a GIF, a tick at a time: the map, and a panel beside it."""
+"""Render a town as an MP4 or a GIF, a tick at a time: the map, a panel beside it, and a closing card."""
 
 import bisect
 from collections.abc import Iterator, Mapping
@@ -11,23 +11,14 @@ from PIL import Image
 
 from mario_llm.core.events import Listener, Working, ignore
 from mario_llm.core.run import Run
+from mario_llm.core.text import counted, dollars
 from mario_llm.report.town.layout import darkness, lay_out
 from mario_llm.report.town.scene import MAP_WIDTH, Scene, disc
-from mario_llm.report.town.story import (
-    END_CARD_FRAMES,
-    FRAMES_A_SECOND,
-    MOST_NEWS,
-    Beat,
-    Cut,
-    Shot,
-    Story,
-    cut_town,
-    end_card,
-    extent,
-)
+from mario_llm.report.town.story import END_CARD_FRAMES, FRAMES_A_SECOND, Beat, Cut, Shot, Story, cut_town
 from mario_llm.report.video.drawing import (
     BAR_HEIGHT,
     GOLD,
+    GREEN,
     HEIGHT,
     MUTED,
     PALE,
@@ -47,8 +38,9 @@ from mario_llm.report.video.drawing import (
     typeface,
 )
 from mario_llm.report.video.files import TASK, counting, writing
-from mario_llm.report.video.solo import Log, laid_over
+from mario_llm.report.video.solo import TEXT_WIDTH, Log, Paragraph, framed, laid_over
 from mario_llm.town.clock import DAY, TICK, time_of_day
+from mario_llm.town.measures.summary import CAVEAT, Spread
 from mario_llm.town.world import Line, Town
 
 _LEFT = MAP_WIDTH + 18
@@ -57,6 +49,8 @@ _CLOCK_HEIGHT, _NEWS_HEIGHT, _HEADING_HEIGHT = 48, 38, 24
 _LEAST_LOG_HEIGHT = 150
 _ROSTER_SIZES = (14, 13, 12, 10)
 _FEW_RESIDENTS = 4
+_MOST_NEWS = 3
+_SETTLING_FRAMES = FRAMES_A_SECOND // 2
 _ENCODING = Encoding(frames_a_second=FRAMES_A_SECOND, rate_factor=28, most_kilobits_a_second=1450)
 # A GIF takes many times the bytes for each second in which a crowd moves.
 _GIF_SHARE, _CROWD = 0.4, 8
@@ -84,11 +78,12 @@ def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None
             panel.begin(town)
         for frame in range(shot.frames):
             beat = shot.beat_at(frame)
-            scene.show(layout, shot, frame, beat)
+            minute = shot.minute + TICK * (frame + 1) / shot.frames
+            scene.show(layout, minute, (frame + 1) / min(shot.frames, _SETTLING_FRAMES), beat and beat.what)
             panel.show(shot, frame, beat)
             yield
-    scene.show(layout, cut.shots[-1], cut.shots[-1].frames - 1, beat=None)
-    card = end_card(story, cut.caption)
+    scene.show(layout, minute, settled=1, what=None)
+    card = _end_card(story, cut.caption)
     canvas.paste(0, 0, laid_over(np.asarray(scene.stage.picture), card, (HEIGHT - card.height) // 2))
     for _ in range(END_CARD_FRAMES):
         panel.show_end()
@@ -106,7 +101,7 @@ class _Panel:
         self._clock = Slot(canvas, _LEFT, y, _clock)
         y += _CLOCK_HEIGHT + 4
 
-        news = story.report.news[:MOST_NEWS]
+        news = story.report.news[:_MOST_NEWS]
         y = draw_heading(fixed, y, "WHO KNOWS") if news else y
         self._learnt = [sorted(knower.minute for knower in spread.knowers) for spread in news]
         self._counts = [
@@ -187,7 +182,7 @@ class _Panel:
 def _draw_header(image: Image.Image, story: Story, caption: str) -> int:
     report, small = story.report, typeface(14)
     y = bold_to_fit(report.model, _WIDTH, 24, 16).draw_wrapped(image, 0, 10, report.model, WHITE, 2)
-    y = small.draw_wrapped(image, 0, y, f"{report.scenario} · {extent(story)}", PALE, 2)
+    y = small.draw_wrapped(image, 0, y, f"{report.scenario} · {_extent(story)}", PALE, 2)
     y = draw_labels(image, y + 4, story.labels, 13)
     return typeface(13).draw_wrapped(image, 0, y, caption, MUTED, 2)
 
@@ -222,3 +217,45 @@ def _lighter(colour: Colour) -> Colour:
     """A resident's colour is made to lie under white text, and is too dark to be text here."""
     red, green, blue = ((3 * part + 2 * 255) // 5 for part in colour)
     return red, green, blue
+
+
+def _extent(story: Story) -> str:
+    return f"{counted(story.report.residents, 'resident')} · {round(story.report.hours, 2):g} h"
+
+
+def _end_card(story: Story, caption: str) -> Image.Image:
+    report = story.report
+    news: list[Paragraph] = [
+        (_spread(spread, report.residents), GREEN, typeface(20), 2) for spread in report.news[:_MOST_NEWS]
+    ]
+    more, ablations = len(report.news) - len(news), len(report.without)
+    ties = f"{counted(report.conversations, 'conversation')} · {counted(len(report.ties), 'acquainted pair')}"
+    spent = (
+        f"{counted(report.calls, 'call')} · {counted(report.tokens, 'token')} · {dollars(report.cost_usd)}"
+    )
+    return framed(
+        GOLD,
+        [
+            (report.scenario, GOLD, bold_to_fit(report.scenario, TEXT_WIDTH, 48, 28), 1),
+            (report.model, WHITE, bold_to_fit(report.model, TEXT_WIDTH, 26, 18), 2),
+            (_extent(story), WHITE, typeface(22), 1),
+            *news,
+            (f"and {more} more in `town report`" if more else "", GREEN, typeface(16), 1),
+            (ties, PALE, typeface(18), 1),
+            (spent, PALE, typeface(18), 1),
+            (" · ".join(story.labels[:ablations]), GOLD, typeface(18, bold=True), 2),
+            (" · ".join(story.labels[ablations:]), GOLD, typeface(18, bold=True), 2),
+            (caption and f"The video {caption}.", PALE, typeface(16), 2),
+            (CAVEAT, MUTED, typeface(16), 2),
+        ],
+    )
+
+
+def _spread(news: Spread, residents: int) -> str:
+    at_first = sum(knower.how == "from the start" for knower in news.knowers)
+    words = f"{news.name}: known to {len(news.knowers)} of {residents} ({at_first} at first)"
+    if news.invented:
+        words += f", invented by {len(news.invented)}"
+    if (event := news.attendance) and event.state != "to come":
+        words += f"; {sum(name in event.came for name in event.invited)} of {len(event.invited)} invited came"
+    return words
