@@ -19,14 +19,13 @@ from mario_llm.llm.types import InProcess, Model
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.report import cells
 from mario_llm.report.town.sheets import headline, report_lines, write_sheets
-from mario_llm.town import archive as edits
-from mario_llm.town import scenario as names
-from mario_llm.town.archive import Archive, as_it_stands
+from mario_llm.town.archive import Archive, as_it_stands, checked, set_state, whisper
 from mario_llm.town.clock import HOUR
 from mario_llm.town.history import History
 from mario_llm.town.interview import MAX_QUESTION_CHARACTERS, Question, TownAnswer, interview
 from mario_llm.town.measures.summary import TownReport, measure
 from mario_llm.town.runner import TownResult, fork, run_town, stored_result
+from mario_llm.town.scenario import find
 from mario_llm.town.scenario_file import DEFAULT_SCENARIO, read_source, scenario_path
 from mario_llm.town.settings import TownSettings, scenario_of
 from mario_llm.town.setup import TownEstimate, estimate, make_setup
@@ -118,21 +117,21 @@ def town_interview(
     """Ask one resident, or `"all"`. Nobody remembers it, and the town goes on as it would have."""
     changes = TownSettings.among(locals())
     residents = scenario_of(Run(as_path(run))).person
-    asked = list(residents) if name.strip().lower() == "all" else [names.find(name, residents, "resident")]
-    text = edits.checked("question", question, MAX_QUESTION_CHARACTERS)
+    asked = list(residents) if name.strip().lower() == "all" else [find(name, residents, "resident")]
+    text = checked("question", question, MAX_QUESTION_CHARACTERS)
     return _ask(as_path(run), [Question(resident, text) for resident in asked], changes, on_event)
 
 
 def town_whisper(run: PathLike, name: str, text: str) -> str:
     """Give a resident an inner voice, which they follow once the town goes on. Returns their full name."""
     with reopen_run(as_path(run)) as writer:
-        return str(edits.whisper(writer, name, text).resident)
+        return str(whisper(writer, name, text).resident)
 
 
 def town_set(run: PathLike, object: str, state: str) -> str:
     """Give an object a new state, which is seen once the town goes on. Returns its full address."""
     with reopen_run(as_path(run)) as writer:
-        return str(edits.set_state(writer, object, state).object)
+        return str(set_state(writer, object, state).object)
 
 
 def town_fork(run: PathLike, *, out: PathLike | None = None) -> Path:

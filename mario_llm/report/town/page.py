@@ -202,12 +202,9 @@ class _PageData:
         ]
 
     def _memory(self, minute: int, memory: Memory) -> tuple[Any, ...]:
-        words = map(self._texts.add, (memory.kind, memory.text))
-        rating = (
-            self._history.importance.get(memory.id),
-            self._history.rated_at.get(memory.id, minute) - minute,
-        )
-        return minute, memory.id, *words, *rating, memory.evidence, *self._history.stored_at[memory.id][1:]
+        history, words = self._history, map(self._texts.add, (memory.kind, memory.text))
+        importance, wait = history.importance.get(memory.id), history.rated_at.get(memory.id, minute) - minute
+        return minute, memory.id, *words, importance, wait, memory.evidence, *history.stored_at[memory.id][1:]
 
     def _talks(self) -> list[dict[str, Any]]:
         talks: dict[str, dict[str, Any]] = {}

@@ -356,17 +356,17 @@ class Scene:
 
     def _bubble(self, what: Line | Edit, spots: dict[str, Point]) -> list[_Sprite]:
         clearance = (self._radius + 4, self._radius + 2 * self._text_size)
+        colours = (VIOLET, WHITE, BACKGROUND)
         if isinstance(what, Line):
+            title, at = f"{what.speaker} → {what.listener}", spots[what.speaker]
             colours = (self.map.colours[what.speaker], BACKGROUND, WHITE)
-            return bubble(
-                f"{what.speaker} → {what.listener}", what.text, spots[what.speaker], clearance, colours
-            )
-        if what.resident is not None:
-            title, at = f"a whisper to {what.resident}", spots[what.resident]
+        elif what.resident is not None:
+            title, at = f"FROM OUTSIDE · a whisper to {what.resident}", spots[what.resident]
         else:
             left, top, right, bottom = self._ground.room(*names_in(str(what.object))[:2])
-            title, at, clearance = f"{what.object} is set to", ((left + right) / 2, bottom), (bottom - top, 0)
-        return bubble(f"FROM OUTSIDE · {title}", what.text, at, clearance, (VIOLET, WHITE, BACKGROUND))
+            title, at = f"FROM OUTSIDE · {what.object} is set to", ((left + right) / 2, bottom)
+            clearance = (bottom - top, 0)
+        return bubble(title, what.text, at, clearance, colours)
 
 
 def _overlap(one: Rect, other: Rect) -> bool:

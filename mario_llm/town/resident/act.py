@@ -4,7 +4,7 @@ from collections import Counter
 
 from mario_llm.town.resident.perceive import knows_state, note_state
 from mario_llm.town.resident.plan import departures
-from mario_llm.town.scenario import Scenario, address
+from mario_llm.town.scenario import address
 from mario_llm.town.world import Resident, Step, Thing, Town, Walk, current, partners, usual_night
 
 type _Occupancy = Counter[tuple[str, str | None]]
@@ -83,6 +83,3 @@ def _finish(town: Town, name: str, step: Step) -> None:
     if (thing := town.thing(where)).user == name:
         town.things[where] = Thing(state=step.after or thing.state)
         note_state(town, me, where)
-
-
-first_texts = Scenario.first_memories
