@@ -17,9 +17,6 @@ from mario_llm.game.settings import require_play
 type Ending = Literal["cleared", "died", "timed_out", "stuck", "invalid_replies"]
 
 
-Recalled = Note
-
-
 class Step(BaseModel):
     """One decision and what came of it. Rewinds make the steps of an attempt a tree."""
 

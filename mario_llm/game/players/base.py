@@ -205,6 +205,3 @@ def open_describer() -> Callable[[bytes], list[str]]:
 
     eyes = Eyes()
     return lambda png: describe(eyes.look(png))
-
-
-move_and_result = describe_result
