@@ -60,7 +60,7 @@ def test_only_the_trained_model_is_labelled_by_its_stages(stages, labels):
 
 
 def test_it_learns_with_no_reflection_and_no_embedder(tmp_path, monkeypatch):
-    monkeypatch.setattr(SentenceEmbedder, "_loaded", lambda _: pytest.fail("The embedder was loaded."))
+    monkeypatch.setattr(SentenceEmbedder, "_load", lambda _: pytest.fail("The embedder was loaded."))
     # However well it plays, it soon fails if it is told to run into the first enemy.
     memory, source = tmp_path / "memory.db", play_moves(tmp_path / "source", [["run right", 40]] * 9, "3-2")
     for step in range(1, source.decisions + 1):
