@@ -100,6 +100,7 @@ def estimate(comparison: Comparison, inputs: Mapping[str, Inputs]) -> Estimate:
             )
         )
     known_usd = round(sum(arm.cost_usd or 0.0 for arm in arms), 6)
+    most_usd = round(sum(arm.cost_usd_if_cleared or 0.0 for arm in arms), 6)
     is_known = all(arm.cost_usd is not None for arm in arms)
     warnings = [*grid_warnings(comparison), *_unknown_prices(comparison, arms)]
     if known_usd > grid.max_cost:
@@ -112,9 +113,7 @@ def estimate(comparison: Comparison, inputs: Mapping[str, Inputs]) -> Estimate:
         calls=sum(arm.calls for arm in arms),
         calls_if_cleared=sum(arm.calls_if_cleared for arm in arms),
         cost_usd=known_usd if is_known else None,
-        cost_usd_if_cleared=round(sum(arm.cost_usd_if_cleared or 0.0 for arm in arms), 6)
-        if is_known
-        else None,
+        cost_usd_if_cleared=most_usd if is_known else None,
         seconds=_seconds(comparison, clears=False),
         seconds_if_cleared=_seconds(comparison, clears=True),
         warnings=tuple(warnings),

@@ -39,7 +39,7 @@ _DEFAULT_PROVIDER_LIMIT = 16
 _INPUTS_FILE = "inputs.json"
 _MAX_INPUTS_BYTES = 50 * MEGABYTE
 _STAGE_SETS = {"all": ALL_STAGES, "heldout": HELD_OUT}
-_WHY_MISSING = {
+WHY_MISSING = {
     "budget": "stopped by the spending cap",
     "interrupted": "interrupted",
     "decision_limit": "stopped at an earlier decision limit",
@@ -322,7 +322,9 @@ def read_episode(root: Path, slot: Slot, failure: str = "") -> EpisodeSummary:
     except UsageError as error:
         result, failure = None, str(error)
     final = result if result is not None and is_finished(result, slot.settings) else None
-    attempts = final.by_attempt or (_unplayed(final),) if final else ()
+    attempts = final.by_attempt if final else ()
+    if final and not attempts:  # it ended before its first move
+        attempts = (AttemptResult(outcome=final.outcome, progress=final.progress, x=final.x, decisions=0),)
     progress = [attempt.progress for attempt in attempts if attempt.progress is not None]
     return EpisodeSummary(
         arm=slot.arm.name,
@@ -354,14 +356,10 @@ def _usage(result: PlayResult) -> Usage:
     return Usage(result.calls, result.invalid_replies, *tokens, result.model_seconds, result.cost_usd)
 
 
-def _unplayed(result: PlayResult) -> AttemptResult:
-    return AttemptResult(outcome=result.outcome, progress=result.progress, x=result.x, decisions=0)
-
-
 def _why_missing(result: PlayResult | None, started: bool) -> str:
     if result is None:
         return "not finished" if started else "not played yet"
-    return _WHY_MISSING.get(result.outcome, result.message or "failed")
+    return WHY_MISSING.get(result.outcome, result.message or "failed")
 
 
 def _ends(steps: list[Step], outcome: str) -> tuple[End, ...]:

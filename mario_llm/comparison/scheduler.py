@@ -18,6 +18,7 @@ from mario_llm.comparison.estimate import call_price_usd, is_paid
 from mario_llm.comparison.grid import (
     CONTENDERS,
     NO_SERVER,
+    WHY_MISSING,
     Arm,
     Comparison,
     EpisodeSummary,
@@ -195,8 +196,7 @@ class Scheduler:
         for place, slot in enumerate(sorted(slots, key=_loading_order)):
             self._waiting.setdefault(slot.arm.lane, deque()).append((place, slot))
         self._playing: dict[threading.Thread, Slot] = {}
-        self._inbox: queue.SimpleQueue[Event | tuple[threading.Thread, str | BaseException]]
-        self._inbox = queue.SimpleQueue()
+        self._inbox = queue.SimpleQueue[Event | tuple[threading.Thread, str | BaseException]]()
         self._failures = run.journal(FAILURES_JOURNAL)
         self._noted = {entry.get("episode"): entry.get("message") for entry in self._failures}
 
@@ -246,9 +246,7 @@ class Scheduler:
             _, slot = self._waiting[min(lanes, key=lambda lane: self._waiting[lane][0][0])].popleft()
             if stop := self._reason_to_stop(slot.arm):
                 self._done += 1
-                self._note(
-                    slot, "stopped by the spending cap" if isinstance(stop, BudgetReached) else str(stop)
-                )
+                self._note(slot, WHY_MISSING["budget"] if isinstance(stop, BudgetReached) else str(stop))
                 continue
             self._note(slot, "")
             thread = threading.Thread(target=self._play_one, args=(slot,), daemon=True)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from mario_llm.comparison.grid import is_remote
@@ -14,7 +14,7 @@ from mario_llm.core.events import Event, Listener, Notice, Working, ignore
 from mario_llm.core.run import reopen_run
 from mario_llm.game.emulator import Game
 from mario_llm.game.players import kind_of
-from mario_llm.game.players.own import UserPlayer, UserPlayers
+from mario_llm.game.players.own import UserPlayers
 from mario_llm.game.runner import Audience, Runner
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import Stage
@@ -37,12 +37,11 @@ class Worker:
 
     def __init__(self, players: UserPlayers | None = None) -> None:
         self._players = players or {}
-        self._players_in_use: dict[str, threading.Lock] = {}
         self.cores = os.process_cpu_count() or 1
         self._remote: dict[_Key, Model] = {}
         self._loaded: tuple[_Key, Model] | None = None
         self._emulators = EmulatorPool()
-        self._opening = threading.Lock()
+        self._players_in_use: dict[str, threading.Lock] = {}
         self._in_use = threading.Lock()
         self._thread = threading.local()
         self._embedder = SentenceEmbedder(self._tell)
@@ -73,7 +72,10 @@ class Worker:
             with reopen_run(path) as run:
                 settings, games = PlaySettings.of(run), self._emulators.borrow
                 own = (players or self._players).get(settings.model)
-                with self._model(settings, budget) as model, self._sole_use(settings.model, own):
+                # A function or an instance may keep state, so it plays one episode at a time.
+                turn = self._players_in_use.setdefault(settings.model, threading.Lock())
+                is_shared = own is not None and not isinstance(own, type)
+                with self._model(settings, budget) as model, turn if is_shared else nullcontext():
                     Runner(run, model, audience, budget, self._embedder, games, own).play()
         except UsageError as error:
             return str(error)
@@ -104,18 +106,9 @@ class Worker:
                     self._loaded = key, open_model(*key, self._tell, needs_vision=not settings.scene)
                 yield self._loaded[1]
 
-    def _sole_use(self, spec: str, own: UserPlayer | None) -> AbstractContextManager[object]:
-        """A function or an instance may keep state, so it plays one episode at a time."""
-        if own is None or isinstance(own, type):
-            return nullcontext()
-        return self._players_in_use.setdefault(spec, threading.Lock())
-
     def _remote_model(self, settings: PlaySettings) -> Model:
         key = settings.model, settings.model_options
-        with self._opening:
-            if key not in self._remote:
-                self._remote[key] = open_model(*key, self._tell)
-            return self._remote[key]
+        return self._remote.get(key) or self._remote.setdefault(key, open_model(*key, self._tell))
 
     def _unload(self) -> None:
         loaded, self._loaded = self._loaded, None

@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -106,6 +107,20 @@ def test_a_quota_or_a_key_stops_its_provider_at_once(failure, exit_code, tmp_pat
         bad.script = by_picture
         assert command("resume", "c")[0] == 0
     assert (len(bad.calls), len(good.calls)) == (5, 2)
+
+
+def test_a_stop_ends_the_wait_for_a_retry(tmp_path, monkeypatch):
+    monkeypatch.setattr(caller, "_BACKOFF_SECONDS", (120,))
+    pair, failures = threading.Barrier(2), [error(500, "Down."), error(402, "Out of credit")]
+
+    def script(call):
+        return failures[pair.wait(60)] if call.number <= 2 else by_picture(call)
+
+    started = time.monotonic()
+    with Loopback(script) as server:
+        result = compare_with(server, tmp_path / "c", max_decisions=1, jobs=2)
+    assert time.monotonic() - started < 120
+    assert (result.outcome, result.missing, len(server.calls)) == ("error", 2, 2)
 
 
 def test_a_comparison_that_nobody_answers_leaves_nothing(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import mario_llm
 from mario_llm import UsageError
 from tests.comparison.helpers import DIME, all_moves, compare_with, for_a_dime, use_paid_provider
-from tests.support.loopback import Loopback
+from tests.support.loopback import Loopback, error, in_turn
 from tests.support.mario import start_command
 from tests.support.providers import fake_key
 
@@ -113,6 +113,10 @@ def test_a_cluster_that_loses_a_worker_equals_one_machine(cluster, unbroken, tmp
     assert sorted(worker.poll() is None for worker in workers.values()) == [False, True]
     assert (result.outcome, len(server.calls)) == ("finished", CALLS + 1)
     assert (all_moves(result), result.cost_usd) == (all_moves(unbroken), unbroken.cost_usd)
+
+    with Loopback(in_turn(error(401, "No."))) as server, pytest.raises(UsageError, match="refused the key"):
+        compare_with(server, tmp_path / "refused", scheduler=address, jobs=2, **GRID)
+    assert len(server.calls) == 1
 
     # The worker that is left also plays what exists only in this process.
     def hopper(seen):
