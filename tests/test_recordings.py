@@ -82,6 +82,14 @@ def town(run):
     run("resume cafe --hours 2 --no-video")
     run("town interview cafe all 'What are your plans for tonight?'")
     run("town report cafe")
+    guests = ("Ada", "Bo", "Cy", "Di", "Ed", "Flo")  # in a crowd, the seed decides whom each notices
+    Path("inn.toml").write_text(
+        '[[places]]\nname = "Inn"\n'
+        + "".join(f'[[residents]]\nname = "{name}"\nhome = "Inn"\nabout = "I lodge."\n' for name in guests),
+        encoding="utf-8",
+    )
+    server = "--model vllm/m --base-url {openai} --prompt-style brief"
+    run(f"town run inn.toml {server} --hours 0.25 --no-video --out inn")
 
 
 SCRIPTS = {
