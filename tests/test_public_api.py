@@ -100,7 +100,7 @@ def test_every_addition_is_listed():
 
 
 def test_every_public_name_is_in_the_manual():
-    page = (Path(__file__).parents[1] / "docs/python.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs/reference/python.md").read_text(encoding="utf-8")
     assert set(mario_llm.__all__) - set(re.findall(r"`(\w+)`", page)) == set()
 
 

@@ -28,8 +28,7 @@ class _Root(TyperGroup):
         super().__init__(**settings)
         for entry in self.commands.values():
             for command in entry.commands.values() if isinstance(entry, TyperGroup) else [entry]:
-                if not any(it.name == "debug" for it in command.params):
-                    command.params += [option for option in self.params if not option.expose_value]
+                command.params += [option for option in self.params if not option.expose_value]
 
 
 app = typer.Typer(cls=_Root, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

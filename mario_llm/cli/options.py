@@ -4,19 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from mario_llm.cli.output import mode as mode
-from mario_llm.cli.output import show as show
-from mario_llm.cli.output import write as write
 from mario_llm.core.errors import UsageError
 
 
 def flag(name: str, metavar: str | None, text: str) -> Any:
     return typer.Option(name, metavar=metavar, help=text)
 
-
-# main() reads these two itself, so that they also hold for an error in parsing.
-Json = Annotated[bool, flag("--json", None, "Print the result as one JSON value.")]
-Debug = Annotated[bool, flag("--debug", None, "Show the traceback of an error.")]
 
 BaseUrl = Annotated[str | None, flag("--base-url", "URL", "Replaces the provider's address.")]
 Protocol = Annotated[str, flag("--protocol", "NAME", "precise or classic.")]

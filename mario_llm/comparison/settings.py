@@ -12,7 +12,7 @@ from mario_llm.core.files import MEGABYTE, as_path, read_text
 from mario_llm.core.settings import Several, Table, TomlFile
 from mario_llm.game.players import kind_of
 from mario_llm.game.settings import PlaySettings
-from mario_llm.llm.local.names import is_folder
+from mario_llm.llm.local.downloads import is_folder
 
 FILE_KEYS = ("prompts", "examples", "memory")
 """These name files, of which a comparison keeps its own copies."""
