@@ -250,7 +250,6 @@ class _ClientProxy:
     """On a worker, it stands in for the episode's `ArmBudget`: each method is called on the client."""
 
     can_stop = True
-    unread = False
 
     def __init__(self, channel: str, folder: Path) -> None:
         client: Any = get_client()

@@ -142,7 +142,7 @@ class Budget:
     def __init__(
         self,
         cap_usd: float,
-        charges: Sequence[Charge] | None = None,
+        charges: Sequence[Charge] = (),
         stop: Stop | None = None,
         *,
         payer: str | None = None,
@@ -153,8 +153,6 @@ class Budget:
 
         A call must also fit the `parent`, and counts there too. With a `stop`, one failed call ends them all.
         """
-        self.unread = charges is None
-        charges = charges or ()
         self.cap_usd = cap_usd
         self.spent_usd = sum(charge.usd for charge in charges)
         self.can_stop = stop is not None

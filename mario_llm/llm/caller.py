@@ -16,8 +16,7 @@ from mario_llm.core.files import lower_keys
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, RunWriter, derive_seed
 from mario_llm.core.text import one_line
-from mario_llm.llm.budget import CALLS, POLL_SECONDS, Budget, Hold, read_charges
-from mario_llm.llm.budget import LoggedCall as LoggedCall
+from mario_llm.llm.budget import CALLS, POLL_SECONDS, Budget, Hold, LoggedCall
 from mario_llm.llm.types import REFUSALS, InProcess, Message, Model, NoVision, ProviderError, Reply, Request
 
 _BACKOFF_SECONDS = (1.0, 2.0, 4.0, 8.0, 16.0)
@@ -115,7 +114,7 @@ class Caller:
         self._log = run.journal(journal)
         self._unknown_price = _UNKNOWN_PRICE.format(flag=limit_flag)
         self._prompts = prompts
-        self._budget = Budget(budget.cap_usd, read_charges(run)) if budget.unread else budget
+        self._budget = budget
         self._seed = seed
         self._on_event = on_event
         self._said: set[str] = set()
