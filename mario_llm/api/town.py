@@ -19,7 +19,7 @@ from mario_llm.llm.types import InProcess, Model
 from mario_llm.memory.embedding import SentenceEmbedder
 from mario_llm.report import cells
 from mario_llm.report.town.sheets import headline, report_lines, write_sheets
-from mario_llm.town.archive import Archive, as_it_stands, checked, set_state, whisper
+from mario_llm.town.archive import Archive, checked, latest_town, set_state, whisper
 from mario_llm.town.clock import HOUR
 from mario_llm.town.history import History
 from mario_llm.town.interview import MAX_QUESTION_CHARACTERS, Question, TownAnswer, interview
@@ -86,7 +86,7 @@ def town_run(
 
 def resume(run: RunWriter, changes: dict[str, Any], audience: "Audience", wants_video: bool) -> TownResult:
     """`hours` among the changes counts from where the town stands."""
-    town, before, on_event = as_it_stands(run), TownSettings.of(run), audience.on_event
+    town, before, on_event = latest_town(run), TownSettings.of(run), audience.on_event
     settings = before.changed(**changes)
     if "hours" in changes:
         if (left := town.scenario.start + before.minutes - town.now) > 0:
@@ -226,7 +226,7 @@ def _ask(
             _opened(settings, on_event) as model,
             Archive(run, SentenceEmbedder(on_event), on_event) as archive,
         ):
-            if not archive.is_founded:
+            if not archive.has_begun:
                 raise UsageError(f"The town in {path} has not begun. Resume it first.")
             return interview(run, archive, model, settings, questions, on_event)
 

@@ -43,7 +43,7 @@ def replay(run: Run, town: Town) -> Iterator[Tick]:
         yield tick
 
 
-def as_it_stands(run: Run) -> Town:
+def latest_town(run: Run) -> Town:
     town = Town(scenario_of(run))
     for _ in replay(run, town):
         pass
@@ -72,7 +72,7 @@ class Archive:
         self.store.close()
 
     @property
-    def is_founded(self) -> bool:
+    def has_begun(self) -> bool:
         return bool(len(self._journal))
 
     @contextmanager
@@ -143,13 +143,13 @@ class _LoggedEdit(Edit):
 
 
 def whisper(run: RunWriter, resident: str, text: str) -> Edit:
-    town = as_it_stands(run)
+    town = latest_town(run)
     name = find(resident, town.scenario.person, "resident")
     return _log(run, Edit(minute=town.now, resident=name, text=checked("whisper", text, MAX_TEXT_CHARACTERS)))
 
 
 def set_state(run: RunWriter, thing: str, state: str) -> Edit:
-    town = as_it_stands(run)
+    town = latest_town(run)
     where = find(thing, town.scenario.first_states, "object")
     return _log(run, Edit(minute=town.now, object=where, text=checked("state", state, MAX_STATE_CHARACTERS)))
 

@@ -2,16 +2,20 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
+from mario_llm.core.events import Listener
 from mario_llm.core.files import json_bytes
-from mario_llm.core.run import Journal
-from mario_llm.llm.budget import Stop, Stopped
+from mario_llm.core.prompts import Prompts
+from mario_llm.core.run import Journal, RunWriter
+from mario_llm.llm.budget import CALLS, Budget, Stop, Stopped, read_charges
 from mario_llm.llm.caller import Answer, Caller
-from mario_llm.llm.types import Request
+from mario_llm.llm.types import Model, Request
+from mario_llm.town.archive import Archive
+from mario_llm.town.settings import TownSettings
 
 DISCARDED = "discarded"
 REFLECTIONS = "reflections"
@@ -36,7 +40,7 @@ class CallName:
         return cls(int(minute), int(resident), purpose)
 
 
-class Asker:
+class _Asker:
     """An id ends in a digest of its request, so a logged reply never answers a prompt that has changed.
 
     It stops a town that would go on by its fallbacks alone.
@@ -89,7 +93,7 @@ class Asker:
         self._failed_this_tick.clear()
 
 
-class Workers:
+class _Workers:
     """Threads that stop asking as soon as one job fails. With one job, all runs in the caller's thread."""
 
     def __init__(self, jobs: int, stop: Stop) -> None:
@@ -113,12 +117,34 @@ class Workers:
         done.set_result(job(*args, **kwargs))
         return done
 
-    def gather[T](self, futures: Iterable[Future[T]]) -> list[T]:
-        return [future.result() for future in futures]
-
     def _watched[T](self, job: Callable[[], T]) -> T:
         try:
             return job()
         except BaseException as failure:
             self._stop.set(failure)
             raise
+
+
+class Context:
+    """What the residents share while they think, in a run or in an interview."""
+
+    def __init__(
+        self,
+        run: RunWriter,
+        archive: Archive,
+        model: Model,
+        settings: TownSettings,
+        on_event: Listener,
+        journals: tuple[str, str] = (CALLS, DISCARDED),
+    ) -> None:
+        self.run, self.archive, self.town, self.settings = run, archive, archive.town, settings
+        self.prompts = Prompts(run.prompts())
+        self.stop = Stop()
+        self.workers = _Workers(settings.jobs, self.stop)
+        calls, self.discarded = journals[0], run.journal(journals[1])
+        # A town and its interviews share one cap.
+        budget = Budget(settings.max_cost, read_charges(run), self.stop, payer=calls)
+        self.caller = Caller(
+            model, run, self.prompts, budget, settings.seed, on_event, journal=calls, limit_flag="--hours"
+        )
+        self.asker = _Asker(self.caller, self.discarded)

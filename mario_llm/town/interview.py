@@ -1,5 +1,6 @@
 """Ask residents a question. The answers are logged beside the town, and nobody remembers being asked."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,14 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from mario_llm.core.events import Displayable, DisplayableList, Listener, Working
-from mario_llm.core.prompts import Prompts
-from mario_llm.core.run import RunWriter
-from mario_llm.llm.budget import INTERVIEW_CALLS, Budget, BudgetReached, Stop, read_charges
-from mario_llm.llm.caller import Caller
-from mario_llm.llm.types import Model, Schema
+from mario_llm.core.run import Journal, RunWriter
+from mario_llm.llm.budget import INTERVIEW_CALLS, BudgetReached
+from mario_llm.llm.types import Model
 from mario_llm.town.archive import Archive, apply_edit, edits_by_minute
-from mario_llm.town.calls import Asker, Workers
-from mario_llm.town.resident.mind import YES_OR_NO, Faculties, Mind, read_text, read_yes
+from mario_llm.town.calls import Context
+from mario_llm.town.resident.mind import YES_OR_NO, Mind, read_text, read_yes
 from mario_llm.town.settings import TownSettings
 
 INTERVIEWS = "interviews"
@@ -63,80 +62,51 @@ def interview(
     on_event: Listener,
 ) -> list[TownAnswer]:
     """A question that was asked at this minute before is answered from the log."""
-    town, prompts = archive.town, Prompts(run.prompts())
+    context = Context(run, archive, model, settings, on_event, (INTERVIEW_CALLS, INTERVIEW_DISCARDED))
+    town, log = archive.town, run.journal(INTERVIEWS)
     # A whisper is heard at once, though only the next tick stores it.
     for edit in edits_by_minute(run, town.scenario).get(town.now, ()):
         apply_edit(town, edit)
-    stop = Stop()
-    # A town and its interviews share one cap.
-    budget = Budget(settings.max_cost, read_charges(run), stop, payer=INTERVIEW_CALLS)
-    caller = Caller(
-        model, run, prompts, budget, settings.seed, on_event, journal=INTERVIEW_CALLS, limit_flag="--hours"
-    )
-    asker = Asker(caller, run.journal(INTERVIEW_DISCARDED))
-    faculties = Faculties(town.scenario, settings, archive.store, prompts, asker)
-    log = run.journal(INTERVIEWS)
-    answered: list[Question] = []
+    answered = itertools.count(1)
 
     def ask(question: Question) -> TownAnswer:
-        mind = Mind(faculties, question.resident, town.residents[question.resident], town.now)
-        call_id, logged, problem = _ask(mind, question)
-        if logged.answer and call_id not in log:
-            log.append(call_id, logged.model_dump(mode="json", exclude_none=True))
-        answered.append(question)
+        answer = _ask(Mind(context, question.resident), question, log)
         if len(questions) > 1:
-            on_event(Working("Interviewing", len(answered), len(questions)))
-        return TownAnswer(
-            resident=question.resident,
-            time=town.scenario.calendar.moment(town.now),
-            question=question.text,
-            answer=logged.answer,
-            problem=problem,
-            memories=logged.memories,
-        )
+            on_event(Working("Interviewing", next(answered), len(questions)))
+        return answer
 
     try:
-        with Workers(settings.jobs, stop) as workers:
-            return DisplayableList(workers.gather([workers.start(ask, question) for question in questions]))
+        with context.workers as workers:
+            jobs = [workers.start(ask, question) for question in questions]
+            return DisplayableList(job.result() for job in jobs)
     except BudgetReached:
         raise BudgetReached(
             f"Another call could take the town and its interviews past ${settings.max_cost:g}. "
             "Ask again with a higher --max-cost."
         ) from None
     finally:
-        asker.discard_failures()
+        context.asker.discard_failures()
 
 
-def _ask(mind: Mind, question: Question) -> tuple[str, LoggedAnswer, str]:
-    """The call's id, the answer, and the problem if there is none."""
+def _ask(mind: Mind, question: Question, log: Journal) -> TownAnswer:
     asks_if_known = question.news is not None
-    fields: dict[str, Schema] = {"answer": mind.fields.prose(3)}
+    fields = {"answer": mind.fields.prose(3)} | ({"knew": YES_OR_NO} if asks_if_known else {})
 
     def read(reply: dict[str, Any]) -> tuple[str, bool | None]:
         knows = read_yes(reply, "knew") if asks_if_known else None
         return read_text(reply, "answer", _MAX_ANSWER_CHARACTERS), knows
 
     memories = mind.recall(question.text, most=5 if mind.settings.is_brief else 12)
+    where = {"place": mind.me.place, "activity": mind.me.activity}
     request = mind.request(
-        "interview",
-        fields | ({"knew": YES_OR_NO} if asks_if_known else {}),
-        {
-            "question": question.text,
-            "place": mind.me.place,
-            "activity": mind.me.activity,
-            "memories": memories,
-            "asks_if_known": asks_if_known,
-        },
+        "interview", fields, question=question.text, memories=memories, asks_if_known=asks_if_known, **where
     )
-    reply = mind.faculties.asker.ask(mind.call_name("interview"), request, read)
+    reply = mind.context.asker.ask(mind.call_name("interview"), request, read)
     text, knows = reply.value or ("", None)
-    logged = LoggedAnswer(
-        minute=mind.now,
-        resident=mind.name,
-        question=question.text,
-        answer=text,
-        news=question.news,
-        says_they_know=knows,
-        memories=tuple(memories),
-    )
-    return reply.call_ids[0], logged, reply.problem
+    said: dict[str, Any] = {"resident": mind.name, "question": question.text, "answer": text}
+    said["memories"] = tuple(memories)
+    if text and reply.call_ids[0] not in log:
+        logged = LoggedAnswer(minute=mind.now, news=question.news, says_they_know=knows, **said)
+        log.append(reply.call_ids[0], logged.model_dump(mode="json", exclude_none=True))
+    time = mind.scenario.calendar.moment(mind.now)
+    return TownAnswer(time=time, problem=reply.problem, **said)

@@ -9,18 +9,15 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from mario_llm.core.events import Displayable, Event, Listener, Notice
-from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import MEMORY_FILE, Run, RunWriter, create_run
-from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS, Budget, Stop, StopOutcome, read_charges
-from mario_llm.llm.caller import Caller
+from mario_llm.llm.budget import CALLS, INTERVIEW_CALLS, StopOutcome
 from mario_llm.llm.specs import public_spec
 from mario_llm.llm.types import Model
 from mario_llm.memory.embedding import Embedder
-from mario_llm.town.archive import EDITS, TICKS, Archive, as_it_stands, edits_by_minute
-from mario_llm.town.calls import DISCARDED, REFLECTIONS, Asker, Workers
+from mario_llm.town.archive import EDITS, TICKS, Archive, edits_by_minute, latest_town
+from mario_llm.town.calls import DISCARDED, REFLECTIONS, Context
 from mario_llm.town.clock import HOUR
 from mario_llm.town.interview import INTERVIEW_DISCARDED, INTERVIEWS
-from mario_llm.town.resident.mind import Faculties
 from mario_llm.town.settings import TownSettings
 from mario_llm.town.simulation import Simulation
 from mario_llm.town.world import Tick
@@ -95,97 +92,71 @@ class TownTicked(Event):
     cost_usd: float | None
 
 
-class _Runner:
-    def __init__(self, run: RunWriter, model: Model, archive: Archive, on_event: Listener) -> None:
-        self._run = run
-        self._archive = archive
-        self._town = archive.town
-        self._on_event = on_event
-        self._settings = settings = TownSettings.of(run)
-        self._stop = Stop()
-        self._workers = Workers(settings.jobs, self._stop)
-        budget = Budget(settings.max_cost, read_charges(run), self._stop, payer=CALLS)
-        prompts = Prompts(run.prompts())
-        self._caller = Caller(model, run, prompts, budget, settings.seed, on_event, limit_flag="--hours")
-        self._discarded = run.journal(DISCARDED)
-        asker = Asker(self._caller, self._discarded)
-        faculties = Faculties(self._town.scenario, settings, archive.store, prompts, asker)
-        self._simulation = Simulation(archive, faculties, self._workers, run.journal(REFLECTIONS))
-
-    def run(self) -> TownResult:
-        self._run.clear_result()
-        with self._stop, self._workers:
-            self._live()
-        result = self._result()
-        self._run.write_result({key: value for key, value in result.to_json().items() if key != "run"})
-        return result
-
-    def _live(self) -> None:
-        town, scenario = self._town, self._town.scenario
-        edits = edits_by_minute(self._run, scenario)
-        if not self._archive.is_founded:
-            self._simulation.found()
-        try:
-            while town.now < scenario.start + self._settings.minutes:
-                self._on_event(self._ticked(self._simulation.tick(edits.get(town.now, ()))))
-        except KeyboardInterrupt:
-            if self._settings.jobs > 1:
-                self._on_event(
-                    Notice("Stopping once the calls in flight are answered, so that none is lost.")
-                )
-            raise
-
-    @property
-    def _hours(self) -> float:
-        return round((self._town.now - self._town.scenario.start) / HOUR, 4)
-
-    @property
-    def _fallbacks(self) -> int:
-        return self._archive.fallbacks + len(self._discarded)
-
-    def _ticked(self, tick: Tick) -> TownTicked:
-        began = (name for name, changes in tick.residents.items() if "activity" in changes)
-        residents = self._town.residents
-        return TownTicked(
-            run=self._run.path,
-            time=self._town.scenario.calendar.short(tick.minute),
-            hours=self._hours,
-            total_hours=self._settings.minutes / HOUR,
-            doings=tuple((name, residents[name].place, residents[name].activity) for name in began),
-            said=tuple((line.speaker, line.listener, line.text) for line in tick.lines),
-            calls=self._caller.usage.calls,
-            fallbacks=self._fallbacks,
-            cost_usd=self._caller.usage.cost_usd,
-        )
-
-    def _result(self) -> TownResult:
-        usage, scenario = self._caller.usage, self._town.scenario
-        return TownResult(
-            run=self._run.path,
-            scenario=scenario.name,
-            model=public_spec(self._settings.model),
-            without=self._settings.without,
-            outcome=self._stop.outcome or "finished",
-            message=self._stop.message,
-            residents=len(scenario.residents),
-            hours=self._hours,
-            time=scenario.calendar.moment(self._town.now),
-            calls=usage.calls,
-            tokens=usage.input_tokens + usage.output_tokens,
-            fallbacks=self._fallbacks,
-            fallback_rate=round(self._fallbacks / max(usage.calls - usage.second_asks, 1), 4),
-            cost_usd=None if usage.cost_usd is None else round(usage.cost_usd, 8),
-        )
-
-
 def run_town(run: RunWriter, model: Model, embedder: Embedder, on_event: Listener) -> TownResult:
     with Archive(run, embedder, on_event) as archive:
-        return _Runner(run, model, archive, on_event).run()
+        context = Context(run, archive, model, TownSettings.of(run), on_event)
+        run.clear_result()
+        with context.stop, context.workers:
+            _run_ticks(context, on_event)
+        result = _result(context)
+        run.write_result({key: value for key, value in result.to_json().items() if key != "run"})
+        return result
+
+
+def _run_ticks(context: Context, on_event: Listener) -> None:
+    town, simulation = context.town, Simulation(context)
+    edits = edits_by_minute(context.run, town.scenario)
+    if not context.archive.has_begun:
+        simulation.begin()
+    try:
+        while town.now < town.scenario.start + context.settings.minutes:
+            on_event(_ticked(context, simulation.tick(edits.get(town.now, ()))))
+    except KeyboardInterrupt:
+        if context.settings.jobs > 1:
+            on_event(Notice("Stopping once the calls in flight are answered, so that none is lost."))
+        raise
+
+
+def _ticked(context: Context, tick: Tick) -> TownTicked:
+    so_far, residents = _result(context), context.town.residents
+    began = (name for name, changes in tick.residents.items() if "activity" in changes)
+    return TownTicked(
+        run=so_far.run,
+        time=context.town.scenario.calendar.short(tick.minute),
+        hours=so_far.hours,
+        total_hours=context.settings.minutes / HOUR,
+        doings=tuple((name, residents[name].place, residents[name].activity) for name in began),
+        said=tuple((line.speaker, line.listener, line.text) for line in tick.lines),
+        calls=so_far.calls,
+        fallbacks=so_far.fallbacks,
+        cost_usd=context.caller.usage.cost_usd,
+    )
+
+
+def _result(context: Context) -> TownResult:
+    usage, scenario, now = context.caller.usage, context.town.scenario, context.town.now
+    fallbacks = context.archive.fallbacks + len(context.discarded)
+    return TownResult(
+        run=context.run.path,
+        scenario=scenario.name,
+        model=public_spec(context.settings.model),
+        without=context.settings.without,
+        outcome=context.stop.outcome or "finished",
+        message=context.stop.message,
+        residents=len(scenario.residents),
+        hours=round((now - scenario.start) / HOUR, 4),
+        time=scenario.calendar.moment(now),
+        calls=usage.calls,
+        tokens=usage.input_tokens + usage.output_tokens,
+        fallbacks=fallbacks,
+        fallback_rate=round(fallbacks / max(usage.calls - usage.second_asks, 1), 4),
+        cost_usd=None if usage.cost_usd is None else round(usage.cost_usd, 8),
+    )
 
 
 def fork(parent: Run, out: Path | None) -> Path:
     """Copy a town, so that two futures can grow from one past. It takes no lock on the parent."""
-    town = as_it_stands(parent)
+    town = latest_town(parent)
     inherited = {key: value for key, value in parent.manifest.items() if key != "created"}
     origin = {"run": parent.path.resolve().name, "minute": town.now}
     manifest = inherited | {"id": uuid.uuid4().hex, "forked_from": origin}

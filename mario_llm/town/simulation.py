@@ -5,12 +5,11 @@ from concurrent.futures import Future
 from copy import copy
 from typing import Any, Concatenate
 
-from mario_llm.core.run import Journal
-from mario_llm.town.archive import Archive, apply_edit
-from mario_llm.town.calls import Workers
+from mario_llm.town.archive import apply_edit
+from mario_llm.town.calls import REFLECTIONS, Context
 from mario_llm.town.clock import TICK
 from mario_llm.town.resident.act import act, wake_and_arrive
-from mario_llm.town.resident.mind import Faculties, Mind
+from mario_llm.town.resident.mind import Mind
 from mario_llm.town.resident.perceive import Sight, perceive
 from mario_llm.town.resident.plan import plan
 from mario_llm.town.resident.react import react
@@ -21,26 +20,20 @@ from mario_llm.town.world import Memory, Resident, Talk, Tick, partners
 
 
 class Simulation:
-    def __init__(
-        self, archive: Archive, faculties: Faculties, workers: Workers, reflections: Journal
-    ) -> None:
-        self._town = archive.town
-        self._archive = archive
-        self._faculties = faculties
-        self._settings = faculties.settings
-        self._workers = workers
-        self._reflections = reflections
+    def __init__(self, context: Context) -> None:
+        self._context, self._town, self._settings = context, context.town, context.settings
+        self._reflections = context.run.journal(REFLECTIONS)
         self._minds: list[Mind] = []
         self._jobs: list[Future[Any]] = []
 
-    def found(self) -> None:
+    def begin(self) -> None:
         """Store the starting state, with everyone's first memories."""
         town, scenario = self._town, self._town.scenario
         tick = Tick(minute=town.now)
         for person in scenario.residents if self._settings.remembers else ():
             texts = scenario.first_memories(person)
             tick.memories += (Memory(owner=person.name, kind="identity", text=text) for text in texts)
-        with self._archive.storing(tick) as new_memories:
+        with self._context.archive.storing(tick) as new_memories:
             for memory in new_memories:
                 town.residents[memory.owner].unrated += (memory.id,)
             tick.residents = {name: me.model_dump(mode="json") for name, me in town.residents.items()}
@@ -49,7 +42,7 @@ class Simulation:
         town, self._minds, self._jobs = self._town, [], []
         residents_before = {name: copy(me) for name, me in town.residents.items()}
         things_before = dict(town.things)
-        self._faculties.asker.begin_tick()
+        self._context.asker.begin_tick()
 
         tick = Tick(minute=town.now, edits=list(edits))
         tick.memories += [memory for edit in edits for memory in apply_edit(town, edit)]
@@ -75,15 +68,15 @@ class Simulation:
         No job writes a field of a resident that another, running at the same time, reads. What they
         remember is stored in the order in which they were started.
         """
-        town, start, wait = self._town, self._start, self._workers.gather
+        town, start = self._town, self._start
         reactions = [start(react, name, sight) for name, sight in sights.items()]
         summaries = [start(sum_up, name, talk) for talk in ended if talk.lines for name in talk.people]
         talks = [self._converse(talk) for talk in town.talks]
         for name in sights:
             start(reflect, name, self._reflections)
 
-        intents = dict(zip(sights, wait(reactions), strict=True))
-        wait(summaries)  # they may add an appointment to a plan
+        intents = dict(zip(sights, _wait(reactions), strict=True))
+        _wait(summaries)  # they may add an appointment to a plan
         begun = pair_up(town, intents)
         talks += [self._converse(talk) for talk in begun]
         talking = partners([*town.talks, *begun])
@@ -91,20 +84,20 @@ class Simulation:
             if name not in talking:
                 start(plan, name, intent.reason_to_change)
 
-        wait(self._jobs)
-        town.talks = tuple(wait(talks))
+        _wait(self._jobs)
+        town.talks = tuple(_wait(talks))
 
     def _start[T, **P](
         self, job: Callable[Concatenate[Mind, P], T], name: str, /, *args: P.args, **kwargs: P.kwargs
     ) -> Future[T]:
-        self._jobs.append(self._workers.start(job, self._mind(name), *args, **kwargs))
+        self._jobs.append(self._context.workers.start(job, self._mind(name), *args, **kwargs))
         return self._jobs[-1]
 
     def _converse(self, talk: Talk) -> Future[Talk]:
-        return self._workers.start(converse, talk, [self._mind(name) for name in talk.people])
+        return self._context.workers.start(converse, talk, [self._mind(name) for name in talk.people])
 
     def _mind(self, name: str) -> Mind:
-        self._minds.append(Mind(self._faculties, name, self._town.residents[name], self._town.now))
+        self._minds.append(Mind(self._context, name))
         return self._minds[-1]
 
     def _remember(self, tick: Tick, before: dict[str, Resident]) -> None:
@@ -116,7 +109,7 @@ class Simulation:
         tick.recalled = sorted({memory_id for mind in self._minds for memory_id in mind.recalled})
         if not self._settings.remembers:
             tick.memories = []
-        with self._archive.storing(tick) as new_memories:
+        with self._context.archive.storing(tick) as new_memories:
             for memory in new_memories:
                 if memory.importance is None:
                     queue_rating(residents[memory.owner], memory.id, tick.minute, self._settings.prompt_style)
@@ -124,3 +117,7 @@ class Simulation:
                 old = vars(before[name])
                 if changed := {field for field, value in vars(me).items() if value != old[field]}:
                     tick.residents[name] = me.model_dump(mode="json", include=changed)
+
+
+def _wait[T](jobs: list[Future[T]]) -> list[T]:
+    return [job.result() for job in jobs]

@@ -79,7 +79,8 @@ def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None
         for frame in range(shot.frames):
             beat = shot.beat_at(frame)
             minute = shot.minute + TICK * (frame + 1) / shot.frames
-            scene.show(layout, minute, (frame + 1) / min(shot.frames, _SETTLING_FRAMES), beat and beat.what)
+            settled = (frame + 1) / min(shot.frames, _SETTLING_FRAMES)
+            scene.show(layout, minute, settled, beat.what if beat else None)
             panel.show(shot, frame, beat)
             yield
     scene.show(layout, minute, settled=1, what=None)

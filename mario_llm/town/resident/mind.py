@@ -11,18 +11,15 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from mario_llm.core.prompts import Prompts
 from mario_llm.core.text import is_english, one_line
 from mario_llm.llm.caller import InvalidReply
 from mario_llm.llm.types import Message, Request, Schema, object_of, one_of, text_in
 from mario_llm.memory.records import MAX_TEXT_CHARACTERS, Record
 from mario_llm.memory.retrieval import retrieve
-from mario_llm.memory.store import MemoryStore
-from mario_llm.town.calls import Asker, CallName
+from mario_llm.town.calls import CallName, Context
 from mario_llm.town.clock import DAY, HOUR, on_tick, parse_time
-from mario_llm.town.scenario import Scenario, matches
-from mario_llm.town.settings import TownSettings
-from mario_llm.town.world import Fallback, Kind, Memory, Resident
+from mario_llm.town.scenario import matches
+from mario_llm.town.world import Fallback, Kind, Memory
 
 PLAIN_EMOJI = "🙂"
 YES_OR_NO = one_of(("yes", "no"))
@@ -137,31 +134,16 @@ def read_emoji(reply: dict[str, Any], field: str) -> str:
     return text if is_emoji and not any(map(str.isalnum, text)) else _EMOJI.get(text, PLAIN_EMOJI)
 
 
-@dataclass(frozen=True)
-class Faculties:
-    """What all the minds of a town think with."""
-
-    scenario: Scenario
-    settings: TownSettings
-    store: MemoryStore
-    prompts: Prompts
-    asker: Asker
-
-
 class Mind:
     """One resident during one job."""
 
-    def __init__(self, faculties: Faculties, name: str, me: Resident, now: int) -> None:
-        self.faculties = faculties
-        self.scenario = faculties.scenario
-        self.settings = faculties.settings
+    def __init__(self, context: Context, name: str) -> None:
+        self.context, self.settings, self.store = context, context.settings, context.archive.store
+        self.scenario, self.now = context.town.scenario, context.town.now
+        self.name, self.person, self.me = name, self.scenario.person[name], context.town.residents[name]
         self.fields = Fields(self.settings.is_brief, self.settings.language)
-        self.name = name
-        self.person = self.scenario.person[name]
-        self.me = me
-        self.now = now
         # Another job of this tick may rewrite the resident's own.
-        self.summary = me.summary
+        self.summary = self.me.summary
         self.memories: list[Memory] = []
         self.recalled: list[int] = []
         self.ratings: dict[int, float] = {}
@@ -171,11 +153,8 @@ class Mind:
         self, *queries: str, most: int = 8, wanted: Callable[[Record], bool] = lambda _: True
     ) -> list[str]:
         """The best memories for the queries in turn, as many as fit the budget, oldest first."""
-        store, room = self.faculties.store, _MEMORY_CHARACTERS[self.settings.prompt_style]
-        rankings = [
-            retrieve(store, query, now=self.now / HOUR, limit=_CANDIDATES, owner=self.name)
-            for query in queries
-        ]
+        room, hour = _MEMORY_CHARACTERS[self.settings.prompt_style], self.now / HOUR
+        rankings = [retrieve(self.store, it, now=hour, limit=_CANDIDATES, owner=self.name) for it in queries]
         chosen: dict[int, str] = {}
         for found in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*rankings))):
             record = found.record
@@ -205,20 +184,14 @@ class Mind:
         **variables: Any,
     ) -> T | None:
         """Render the prompt `town/PURPOSE` and ask. None, counted as a fallback, if no reply is of use."""
-        request = self.request(purpose, fields, variables)
-        answer = self.faculties.asker.ask(self.call_name(purpose), request, read)
+        request = self.request(purpose, fields, **variables)
+        answer = self.context.asker.ask(self.call_name(purpose), request, read)
         if answer.value is None:
             self.fall_back(purpose, answer.problem)
         return answer.value
 
-    def request(self, purpose: str, fields: dict[str, Schema], variables: dict[str, Any]) -> Request:
-        common = {
-            "name": self.name,
-            "now": self.scenario.calendar.moment(self.now),
-            "language": self.settings.language,
-            "brief": self.settings.is_brief,
-        }
-        question = self.faculties.prompts.render(f"town/{purpose}", **common, **variables)
+    def request(self, purpose: str, fields: dict[str, Schema], /, **variables: Any) -> Request:
+        question = self._render(purpose, now=self.scenario.calendar.moment(self.now), **variables)
         messages = (Message("system", (self.identity(),)), Message("user", (question,)))
         return Request(
             messages, object_of(fields), temperature=_TEMPERATURES.get(purpose, _USUAL_TEMPERATURE)
@@ -226,14 +199,7 @@ class Mind:
 
     def identity(self) -> str:
         voices = [voice.text for voice in self.me.voices if self.now < voice.minute + _VOICE_LASTS]
-        return self.faculties.prompts.render(
-            "town/resident",
-            name=self.name,
-            summary=self.summary,
-            voices=voices,
-            language=self.settings.language,
-            brief=self.settings.is_brief,
-        )
+        return self._render("resident", summary=self.summary, voices=voices)
 
     def call_name(self, purpose: str) -> str:
         return str(CallName(self.now, self.scenario.numbers[self.name], purpose))
@@ -255,3 +221,7 @@ class Mind:
     def can_reach(self, place: str) -> bool:
         """Whether they would be let in if they set out now."""
         return self.scenario.admits(self.name, place, self.now + self.scenario.walk(self.me.place, place))
+
+    def _render(self, prompt: str, /, **variables: Any) -> str:
+        common = {"name": self.name, "language": self.settings.language, "brief": self.settings.is_brief}
+        return self.context.prompts.render(f"town/{prompt}", **common, **variables)

@@ -45,7 +45,7 @@ def reflect(mind: Mind, journal: Journal) -> None:
 def _rate(mind: Mind) -> None:
     """A memory that gets no rating keeps the middling one that it was stored with."""
     me = mind.me
-    records = mind.faculties.store.get_many(me.unrated[:_BATCH])
+    records = mind.store.get_many(me.unrated[:_BATCH])
     me.unrated = me.unrated[_BATCH:]
     texts = [one_line(record.text, _RATED_CHARACTERS) for record in records]
     ratings = [_rate_in_a_word(mind, t) for t in texts] if mind.settings.is_brief else _rate_all(mind, texts)
@@ -56,14 +56,14 @@ def _rate(mind: Mind) -> None:
 
 
 def _draw_insights(mind: Mind, journal: Journal) -> None:
-    faculties, language = mind.faculties, mind.settings.language
+    context, language = mind.context, mind.settings.language
     tuning = _BRIEF_REFLECTION | {"opening": "I think that " if is_english(language) else ""}
     settings = ReflectionSettings(
         owner=mind.name,
         insight_kind="reflection",
         **(tuning if mind.settings.is_brief else {"max_characters": 5_000}),
     )
-    reflector = Reflector(faculties.store, faculties.asker, faculties.prompts, journal, settings)
+    reflector = Reflector(mind.store, context.asker, context.prompts, journal, settings)
     reflection = reflector.think(
         mind.call_name("reflect"),
         subject=mind.identity(),

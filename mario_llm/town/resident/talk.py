@@ -175,7 +175,7 @@ def sum_up(mind: Mind, talk: Talk) -> None:
         may_agree=may_agree,
     )
     if kept is not None:
-        heard = tuple(record.id for record in mind.faculties.store.records(owner=mind.name, topic=talk.id))
+        heard = tuple(record.id for record in mind.store.records(owner=mind.name, topic=talk.id))
         mind.remember("conversation", kept[0], evidence=heard, source=partner, talk=talk.id)
         if kept[1]:
             _make_appointment(mind, talk, partner, heard)
