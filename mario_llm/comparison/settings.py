@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_origin
 
-from pydantic import PlainValidator, StrictBool, StrictInt, ValidationInfo, WrapValidator, create_model
+from pydantic import PlainValidator, StrictBool, ValidationInfo, WrapValidator, create_model
 
 from mario_llm.comparison.grid import Grid
 from mario_llm.core.files import MEGABYTE, as_path, read_text
@@ -56,6 +56,8 @@ def read_wishes(path: Path) -> Wishes:
     top = file.read(_Top, file.values, context=folder).model_dump(exclude_unset=True)
     arms = [ArmWish({"model": _spec(spec, folder)}, str(path)) for spec in top.get("models", ())]
     for number, options in enumerate(top.get("arms", ()), 1):
+        if "model" not in options:
+            raise file.error('model is missing. Add a line such as model = "local".', "arms", number - 1)
         arms.append(ArmWish(options | {"model": _spec(options["model"], folder)}, f"arm {number} of {path}"))
     return Wishes.of(top, tuple(arms))
 
@@ -80,6 +82,12 @@ def _path(value: object, info: ValidationInfo[Path]) -> object:
     if is_memory and isinstance(value, bool):
         return value
     raise ValueError(f"must be a path in quotes{', or true for an empty memory' if is_memory else ''}")
+
+
+def _whole_numbers(value: object) -> object:
+    if isinstance(value, dict) and all(type(number) is int for number in value.values()):
+        return value
+    raise ValueError("must be a table of whole numbers")
 
 
 class _Keys(Table):
@@ -109,12 +117,13 @@ def _key(name: str) -> Any:
     if name in FILE_KEYS:
         return Annotated[Any, PlainValidator(_path)], None
     kind = (PlaySettings.model_fields | Grid.model_fields)[name].annotation
-    written = {bool: StrictBool, Literal: str, tuple: Several[str], dict: dict[str, StrictInt]}
+    numbers = Annotated[Any, PlainValidator(_whole_numbers)]
+    written = {bool: StrictBool, Literal: str, tuple: Several[str], dict: numbers}
     return Annotated[written.get(get_origin(kind) or kind, kind), WrapValidator(_as_written)], None
 
 
 _SHARED = {name: _key(name) for name in SHARED_KEYS}
-_Arm = create_model("_Arm", __base__=_Keys, model=str, name=(str, None), **_SHARED)
+_Arm = create_model("_Arm", __base__=_Keys, model=(str, None), name=(str, None), **_SHARED)
 _Top = create_model(
     "_Top",
     __base__=_TopKeys,

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -57,7 +57,9 @@ def stored[T: BaseModel](model: type[T], run: Run, fields: object, key: str = ""
     except ValidationError as error:
         if unknown := [it["loc"][-1] for it in error.errors() if it["type"] == "extra_forbidden"]:
             raise newer(run, str(unknown[0])) from error
-        raise run.damaged("run.json", f"{key}.{first_problem(error)[0]}".strip(".")) from error
+        field, problem = first_problem(error)
+        place = f"{key}.{field}".strip(".")
+        raise run.damaged("run.json", one_line(f"{place}: {problem}", 300)) from error
 
 
 def newer(run: Run, setting: str) -> UsageError:
@@ -131,11 +133,12 @@ _COMPLAINTS = {
     **dict.fromkeys(("model_type", "dict_type"), "must be a table"),
     "string_type": "must be text in quotes",
     "bool_type": "must be true or false",
-    "missing": "is missing. Add a line for it",
+    "missing": "is missing. Add a line `{key} = ...`",
     "string_too_short": "is empty. Write something in it",
-    "string_too_long": "is over the limit of {max_length:,} characters",
-    "too_long": "is over the limit of {max_length:,} entries",
+    "string_too_long": "has {length:,} characters, over the limit of {max_length:,}",
+    "too_long": "has {length:,} entries, over the limit of {max_length:,}",
 }
+_OF_AN_ENTRY = {"string_type": "must be a list of texts in quotes", "model_type": "must be a list of tables"}
 
 
 class TomlFile:
@@ -155,8 +158,13 @@ class TomlFile:
         keys, details = (*keys, *problem["loc"]), problem.get("ctx", {})
         if isinstance(cause := details.get("error"), Mistake):
             raise self.error(str(cause), *keys, *cause.keys)
-        known = _COMPLAINTS.get(problem["type"], "").format(**details)
-        complaint = cause or known or f"is wrong: {problem['msg']}"
+        known = _COMPLAINTS.get(problem["type"], "")
+        if isinstance(keys[-1], int):
+            known = _OF_AN_ENTRY.get(problem["type"], known)
+        length = len(problem["input"]) if isinstance(problem["input"], Sized) else 0
+        complaint = (
+            cause or known.format(key=keys[-1], length=length, **details) or f"is wrong: {problem['msg']}"
+        )
         raise self.error(f"{_name(keys)} {complaint}.", *keys)
 
     def error(self, sentence: str, *keys: str | int) -> UsageError:

@@ -65,6 +65,8 @@ def test_any_value_is_taken_or_refused_in_a_line_or_two(top):
         ('seed = 1\n\nVideo = "no"', "c.toml, line 3: video must be true or false"),
         ('[[arms]]\nmodel = "local"\n[[arms]]\nmodel = "local"\nmemory = 1', "line 5 (arm 2): memory must"),
         ('stage = "1-1"\nstages = ["1-2"]', "stages is given twice"),
+        ("stages = [11]", "stages must be a list of texts in quotes"),
+        ("limits = 3", "limits must be a table of whole numbers"),
         ("episodes = 1001", "less than or equal to 1000"),
         ("limits = {opnai = 2}", "Did you mean 'openai'"),
         ('[[arms]]\nmodel = "opnai/m"', "arm 1 of"),
