@@ -106,13 +106,14 @@ def _shown(value: object) -> str:
     return one_line(repr(value) if isinstance(value, str) else str(value), 60)
 
 
-def _between(least: float, most: float) -> AfterValidator:
-    def check(number: float) -> float:
-        if not least <= number <= most:
-            raise ValueError(f"must be a number from {least:g} to {most:g}, not {_shown(number)}")
-        return number
+def _between(least: float, most: float) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        with suppress(TypeError, ValueError, OverflowError):
+            if least <= float(value) <= most:
+                return value
+        raise ValueError(f"must be a number from {least:g} to {most:g}, not {_shown(value)}")
 
-    return AfterValidator(check)
+    return BeforeValidator(check)
 
 
 def _each_its_own(tables: Sequence["_Named"]) -> Sequence["_Named"]:
@@ -126,7 +127,7 @@ def _each_its_own(tables: Sequence["_Named"]) -> Sequence["_Named"]:
 
 def _given[T](key: str, value: T | None) -> T:
     if value is None:
-        raise Mistake(f"{key} is missing. Add a line for it.")
+        raise Mistake(f"{key} is missing. Add a line `{key} = ...`.")
     return value
 
 

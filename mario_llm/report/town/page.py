@@ -155,9 +155,10 @@ class _PageData:
                 summary=text(me.summary),
                 **{p: [*map(self._span, getattr(me, p))] for p in _PLANS if p in changed or not tracks},
             )
-        where = (self._places[spot.place], self._number("ways", spot.way), spot.space)
-        detail = (spot.start, spot.end, spot.lead) if spot.room is None else (text(spot.room),)
-        _extend(tracks, tick.minute, spot=self._number("spots", (*where, *detail)))
+        if spot != layout.earlier[name] or "spot" not in tracks:
+            where = (self._places[spot.place], self._number("ways", spot.way), spot.space)
+            detail = (spot.start, spot.end, spot.lead) if spot.room is None else (text(spot.room),)
+            _extend(tracks, tick.minute, spot=self._number("spots", (*where, *detail)))
 
     def _number(self, list_name: str, entry: Hashable) -> int:
         return self._lists[list_name].setdefault(entry, len(self._lists[list_name]))
