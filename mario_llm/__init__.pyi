@@ -40,7 +40,7 @@ from mario_llm.llm.specs import ProviderInfo as ProviderInfo
 from mario_llm.llm.specs import list_models as list_models
 from mario_llm.notebook.session import Notebook as Notebook
 from mario_llm.town.interview import TownAnswer as TownAnswer
-from mario_llm.town.measures.summary import TownReport as TownReport
+from mario_llm.town.measures import TownReport as TownReport
 from mario_llm.town.runner import TownResult as TownResult
 from mario_llm.town.runner import TownTicked as TownTicked
 from mario_llm.town.setup import TownEstimate as TownEstimate

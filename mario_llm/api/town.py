@@ -23,7 +23,7 @@ from mario_llm.town.archive import Archive, checked, latest_town, set_state, whi
 from mario_llm.town.clock import HOUR
 from mario_llm.town.history import History
 from mario_llm.town.interview import MAX_QUESTION_CHARACTERS, Question, TownAnswer, interview
-from mario_llm.town.measures.summary import TownReport, measure
+from mario_llm.town.measures import TownReport, measure
 from mario_llm.town.runner import TownResult, fork, run_town, stored_result
 from mario_llm.town.scenario import find
 from mario_llm.town.scenario_file import DEFAULT_SCENARIO, read_source, scenario_path

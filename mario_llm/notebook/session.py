@@ -38,7 +38,7 @@ from mario_llm.notebook.live import LivePanel
 from mario_llm.notebook.spending import Spending
 from mario_llm.report import cells
 from mario_llm.town.interview import TownAnswer
-from mario_llm.town.measures.summary import TownReport
+from mario_llm.town.measures import TownReport
 from mario_llm.town.runner import TownResult
 from mario_llm.town.setup import TownEstimate
 

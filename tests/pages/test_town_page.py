@@ -11,7 +11,7 @@ from mario_llm.core.run import Run
 from mario_llm.report.town.layout import STREET, TownMap, lay_out
 from mario_llm.town.archive import replay
 from mario_llm.town.history import History
-from mario_llm.town.measures.summary import CAVEAT, measure
+from mario_llm.town.measures import CAVEAT, measure
 from mario_llm.town.settings import scenario_of
 from mario_llm.town.world import Town
 from tests.pages.runs import PHONE, edit_json, entries, overflows, rewrite

@@ -12,7 +12,7 @@ from mario_llm.report.pages.document import Texts, script_json, write_page
 from mario_llm.report.town.layout import SIGN_HEIGHT, Layout, TownMap, lay_out
 from mario_llm.town.clock import DAY, TICK
 from mario_llm.town.history import History
-from mario_llm.town.measures.summary import CAVEAT, TownReport, measure
+from mario_llm.town.measures import CAVEAT, TownReport, measure
 from mario_llm.town.scenario import Place, address
 from mario_llm.town.world import Memory, Part, Step, Tick, Town
 

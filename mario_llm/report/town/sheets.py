@@ -10,7 +10,7 @@ from mario_llm.core.text import counted, dollars, one_line
 from mario_llm.report.tables import csv_bytes
 from mario_llm.town.clock import time_of_day
 from mario_llm.town.history import History
-from mario_llm.town.measures.summary import CAVEAT, ResidentDay, Spread, TownReport
+from mario_llm.town.measures import CAVEAT, ResidentDay, Spread, TownReport
 from mario_llm.town.runner import TownResult
 from mario_llm.town.scenario import mentions_news
 from mario_llm.town.world import Line

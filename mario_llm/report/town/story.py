@@ -11,7 +11,7 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.core.text import counted
 from mario_llm.town.history import History
-from mario_llm.town.measures.summary import TownReport, measure
+from mario_llm.town.measures import TownReport, measure
 from mario_llm.town.runner import stored_result
 from mario_llm.town.scenario import Edit, mentions_news
 from mario_llm.town.world import Line, Tick, Town

@@ -40,7 +40,7 @@ from mario_llm.report.video.drawing import (
 from mario_llm.report.video.files import TASK, counting, writing
 from mario_llm.report.video.solo import TEXT_WIDTH, Log, Paragraph, framed, laid_over
 from mario_llm.town.clock import DAY, TICK, time_of_day
-from mario_llm.town.measures.summary import CAVEAT, Spread
+from mario_llm.town.measures import CAVEAT, Spread
 from mario_llm.town.world import Line, Town
 
 _LEFT = MAP_WIDTH + 18

@@ -1,1 +1,0 @@
-"""Private: what is measured on a town."""
