@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mario_llm.comparison.plan import draft_comparison
-from mario_llm.comparison.settings import ArmWish, Wishes
+from mario_llm.comparison.settings import GivenArm, GivenSettings
 from mario_llm.comparison.statistics import mean_of
 from mario_llm.comparison.summary import find_differences
 from mario_llm.core.events import ignore
@@ -32,8 +32,8 @@ GRIDS = ((1, 5), (1, 10), (3, 5))
 
 def simulate(draw: Draw, stages: int, episodes: int, comparisons: int) -> tuple[float, float, float]:
     """The shares of identical arms called different, of arms 2 SD apart told apart, and of means covered."""
-    wishes = Wishes(arms=(ArmWish({"model": "vllm/a"}), ArmWish({"model": "vllm/b"})))
-    arms = draft_comparison(wishes, ignore).comparison.arms
+    given = GivenSettings(arms=(GivenArm({"model": "vllm/a"}), GivenArm({"model": "vllm/b"})))
+    arms = draft_comparison(given, ignore).comparison.arms
     chance = np.random.default_rng(0)
     population = draw(chance, (1_000_000,))
     false_alarms = found = covered = 0

@@ -1,6 +1,6 @@
 """How closely the embedded int8 model follows the official one in float32, on real frames.
 
-The official model writes a reply, and both predict each of its tokens. See docs/embedded.md.
+The official model writes a reply, and both predict each of its tokens. See docs/reference/embedded.md.
 """
 
 import argparse

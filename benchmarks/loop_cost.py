@@ -22,7 +22,7 @@ import mario_llm
 from mario_llm.core.events import ignore
 from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
-from mario_llm.game.runner import Audience, Runner
+from mario_llm.game.runner import Hooks, Runner
 from mario_llm.game.steps import read_steps
 from mario_llm.llm.types import Reply, Request
 
@@ -48,7 +48,7 @@ def play(player: str, decisions: int, out: Path) -> None:
         return
     plan = make_plan(None, None, ignore, stage="1-1", model=player, attempts=10_000, max_decisions=decisions)
     with plan.create_run(out) as run:
-        Runner(run, StandIn() if player == STAND_IN else None, Audience()).play()
+        Runner(run, StandIn() if player == STAND_IN else None, Hooks()).play()
 
 
 def time_against_emulator(player: str) -> None:

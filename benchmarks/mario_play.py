@@ -16,7 +16,7 @@ from mario_llm.comparison.grid import STICKY
 from mario_llm.comparison.statistics import difference_of, mean_of, share_interval
 from mario_llm.core.events import ignore
 from mario_llm.game.plan import make_plan
-from mario_llm.game.runner import Audience, Runner
+from mario_llm.game.runner import Hooks, Runner
 from mario_llm.game.stages import HELD_OUT, TRAINED, VALIDATION, parse_stage
 from mario_llm.llm.mario.language import LanguageModel
 from mario_llm.llm.mario.model import MarioModel
@@ -36,7 +36,7 @@ def attempts(model: MarioModel, spec: str, learns: bool = False, **settings: Any
         memory = f"{folder}/memory.db" if learns else None
         plan = make_plan(None, None, ignore, model=spec, video=False, memory=memory, **settings)
         with plan.create_run(Path(folder, "run")) as run:
-            result = Runner(run, model if spec == model.spec else None, Audience()).play()
+            result = Runner(run, model if spec == model.spec else None, Hooks()).play()
     return [(a.x if a.progress is None else a.progress, a.outcome == "cleared") for a in result.by_attempt]
 
 

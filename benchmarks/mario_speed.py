@@ -15,7 +15,7 @@ from unittest.mock import patch
 import mario_llm
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import FRAMES_PER_SECOND
-from mario_llm.llm.caller import LoggedCall
+from mario_llm.llm.budget import LoggedCall
 from mario_llm.llm.mario import model
 
 STAGE = "3-2"

@@ -21,7 +21,7 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game, to_png
 from mario_llm.game.learning.learner import _chances
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.players.base import Failure, Moment, Turn
 from mario_llm.game.players.model import ModelPlayer
 from mario_llm.game.protocols import PROTOCOLS, Action, Move

@@ -16,7 +16,7 @@ import mario_llm
 from mario_llm.core.events import ignore
 from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
-from mario_llm.game.runner import Audience, Runner
+from mario_llm.game.runner import Hooks, Runner
 from mario_llm.game.steps import Step, best_path, path_to, read_steps
 from mario_llm.llm.types import Reply, Request
 
@@ -69,7 +69,7 @@ def cross(
     settings = {"protocol": protocol, "prompt_style": style, "until_clear": True, "max_decisions": DECISIONS}
     plan = make_plan(None, None, ignore, stage=stage, model="vllm/stand-in", memory=str(memory), **settings)
     with plan.create_run(folder / name) as run:
-        Runner(run, StandIn(gait), Audience()).play()
+        Runner(run, StandIn(gait), Hooks()).play()
     prompts = {entry["id"]: json.dumps(entry["request"]) for entry in run.entries("calls")}
     steps = read_steps(run)
     return steps, {step.number: prompts[step.calls[0]] for step in steps}

@@ -11,7 +11,13 @@ from mario_llm.comparison.estimate import Estimate, estimate, missing_keys
 from mario_llm.comparison.grid import Comparison, Grid, unplayed
 from mario_llm.comparison.plan import draft_comparison, draft_extension
 from mario_llm.comparison.scheduler import Executor, NothingAnswered, Outcome, Scheduler
-from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, ArmWish, Wishes, read_wishes
+from mario_llm.comparison.settings import (
+    FILE_KEYS,
+    SHARED_KEYS,
+    GivenArm,
+    GivenSettings,
+    read_comparison_file,
+)
 from mario_llm.comparison.summary import Summary
 from mario_llm.comparison.worker import Worker
 from mario_llm.core.errors import Interrupted, UsageError, require_extra
@@ -21,7 +27,7 @@ from mario_llm.core.run import Run, RunWriter, check_out
 from mario_llm.core.settings import listed
 from mario_llm.core.text import counted, dollars
 from mario_llm.game.players.own import UserPlayer, UserPlayers, name_players, require_players
-from mario_llm.game.runner import Audience
+from mario_llm.game.runner import Hooks
 from mario_llm.report import cells, tables
 
 NOUN = VARIABLE = "comparison"
@@ -104,9 +110,9 @@ def compare(
         if not isinstance(flags[name], bool | None):
             flags[name] = str(as_path(flags[name]))
     specs, players = name_players(listed(model))
-    given = Wishes.of(flags, tuple(ArmWish({"model": spec}) for spec in specs))
+    given = GivenSettings.of(flags, tuple(GivenArm({"model": spec}) for spec in specs))
     if file is not None:
-        given = read_wishes(as_path(file)).under(given)
+        given = read_comparison_file(as_path(file)).under(given)
         if not given.arms:
             raise UsageError(f"{file} names no model. Add an [[arms]] table to it, or give --model.")
     out_path, on_event = check_out(out), _without_repeats(on_event)
@@ -131,10 +137,10 @@ def compare(
         raise late
 
 
-def resume(run: RunWriter, flags: dict[str, Any], audience: Audience, wants_video: bool) -> CompareResult:
-    on_event, before = _without_repeats(audience.on_event), Comparison.of(run)
+def resume(run: RunWriter, flags: dict[str, Any], hooks: Hooks, wants_video: bool) -> CompareResult:
+    on_event, before = _without_repeats(hooks.on_event), Comparison.of(run)
     addresses, scheduler = flags.pop("base_url", []), flags.get("scheduler")
-    change = Wishes.of(flags | {"limits": flags.get("limit")}, ())
+    change = GivenSettings.of(flags | {"limits": flags.get("limit")}, ())
     specs, players = name_players(flags.get("model", []))
     returning = players.keys() & {arm.settings.model for arm in before.arms}
     added = [spec for spec in specs if spec not in returning]

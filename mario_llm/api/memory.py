@@ -9,10 +9,10 @@ from mario_llm.core.events import Displayable, DisplayableList, Listener, ignore
 from mario_llm.core.files import PathLike, as_path, write_json
 from mario_llm.core.run import Run
 from mario_llm.core.text import one_line
-from mario_llm.game.learning import notes
-from mario_llm.game.learning.corrections import correction_draft, store_correction
+from mario_llm.game import notes
+from mario_llm.game.learning.corrections import checked_correction, store_correction
 from mario_llm.game.learning.learner import Recall
-from mario_llm.game.learning.notes import CLOCK, OWNER, Place, exported, is_replaceable, read_import
+from mario_llm.game.notes import CLOCK, OWNER, Place, exported, is_replaceable, read_import
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import read_steps
 from mario_llm.memory.embedding import SentenceEmbedder
@@ -78,7 +78,7 @@ def correct(
     if (when is None) == (run is None and step is None) or (run is None) != (step is None):
         raise UsageError("Say where the correction applies: either --run RUN --step N, or --when SITUATION.")
     place = None if run is None or step is None else _place_of(Run(as_path(run)), step)
-    correction = correction_draft(text, action, frames, place, when)
+    correction = checked_correction(text, action, frames, place, when)
     with _open(memory, on_event, create=True) as store:
         return _listed(store.get_many([store_correction(store, uuid.uuid4().hex, correction)]))[0]
 

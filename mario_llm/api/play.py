@@ -17,7 +17,7 @@ from mario_llm.game.players import kind_of
 from mario_llm.game.players.base import describe_move
 from mario_llm.game.players.own import PlayerFailed, UserPlayer, name_players, require_players
 from mario_llm.game.result import PlayResult, stored_result
-from mario_llm.game.runner import Audience, Runner, is_finished
+from mario_llm.game.runner import Hooks, Runner, is_finished
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step, read_steps
 from mario_llm.llm.budget import CALLS
@@ -83,11 +83,11 @@ def play(
     opened = _open_model(plan.settings, on_event)
     with plan.create_run(out_path) as run:
         return _play(
-            run, opened, Audience(on_event, watch, coach, pause), plan.settings.video, players.get(spec)
+            run, opened, Hooks(on_event, watch, coach, pause), plan.settings.video, players.get(spec)
         )
 
 
-def resume(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_video: bool) -> PlayResult:
+def resume(run: RunWriter, changes: dict[str, Any], hooks: Hooks, wants_video: bool) -> PlayResult:
     given = listed(changes.pop("model", None))
     settings = PlaySettings.of(run).changed(**changes)
     if given and not kind_of(settings.model).needs_code:
@@ -96,15 +96,15 @@ def resume(run: RunWriter, changes: dict[str, Any], audience: Audience, wants_vi
     wants_video = wants_video and settings.video
     result = stored_result(run)
     if result is not None and is_finished(result, settings):
-        return _with_video(run, result, audience.on_event) if wants_video else result
+        return _with_video(run, result, hooks.on_event) if wants_video else result
     require_players([settings.model], players, run.path)
     if "base_url" not in changes:
         refuse_unconfirmed_address(settings, run.path)
-    opened = _open_model(settings, audience.on_event)
+    opened = _open_model(settings, hooks.on_event)
     if changes:
         run.journal("changes").append_next("change", {"after_step": len(run.journal("steps")), **changes})
     run.update_manifest(settings=settings.model_dump())
-    return _play(run, opened, audience, wants_video, players.get(settings.model))
+    return _play(run, opened, hooks, wants_video, players.get(settings.model))
 
 
 def models(run: Run) -> dict[str, str]:
@@ -142,10 +142,10 @@ def _open_model(settings: PlaySettings, on_event: Listener) -> Model | None:
 
 
 def _play(
-    run: RunWriter, model: Model | None, audience: Audience, wants_video: bool, own: UserPlayer | None
+    run: RunWriter, model: Model | None, hooks: Hooks, wants_video: bool, own: UserPlayer | None
 ) -> PlayResult:
     try:
-        result = Runner(run, model, audience, own=own).play()
+        result = Runner(run, model, hooks, own=own).play()
     except PlayerFailed as error:
         if not run.is_blank():
             error.add_note(f"Mend it, and go on with mario_llm.resume({str(run.path)!r}, model=...).")
@@ -156,7 +156,7 @@ def _play(
             model.close()
     if result.outcome == "interrupted":
         raise Interrupted(result)
-    return _with_video(run, result, audience.on_event) if wants_video else result
+    return _with_video(run, result, hooks.on_event) if wants_video else result
 
 
 def _with_video(run: Run, result: PlayResult, on_event: Listener) -> PlayResult:

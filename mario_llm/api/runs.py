@@ -15,7 +15,7 @@ from mario_llm.core.text import one_line
 from mario_llm.game.learning.corrections import Coach
 from mario_llm.game.players.own import UserPlayer
 from mario_llm.game.result import PlayResult
-from mario_llm.game.runner import Audience
+from mario_llm.game.runner import Hooks
 from mario_llm.report.pages.document import open_in_browser
 from mario_llm.town.runner import TownResult
 
@@ -35,7 +35,7 @@ class Kind(Protocol):
     def RESUME_FLAGS(self) -> Collection[str]: ...
 
     def resume(
-        self, run: RunWriter, flags: dict[str, Any], audience: Audience, wants_video: bool, /
+        self, run: RunWriter, flags: dict[str, Any], hooks: Hooks, wants_video: bool, /
     ) -> _Result: ...
 
     def models(self, run: Run) -> dict[str, str]:
@@ -109,8 +109,8 @@ def resume(
             flags["base_url"], *others = flags["base_url"]
             if others:
                 raise UsageError(f"A {kind.NOUN} has one address. Give --base-url once.")
-        audience = Audience(on_event, watch, coach, pause)
-        return kind.resume(writer, flags, audience, video and not no_video)
+        hooks = Hooks(on_event, watch, coach, pause)
+        return kind.resume(writer, flags, hooks, video and not no_video)
 
 
 def video(

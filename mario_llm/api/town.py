@@ -31,7 +31,7 @@ from mario_llm.town.settings import TownSettings, scenario_of
 from mario_llm.town.setup import TownEstimate, estimate, make_setup
 
 if TYPE_CHECKING:
-    from mario_llm.game.runner import Audience
+    from mario_llm.game.runner import Hooks
 
 NOUN = VARIABLE = "town"
 RESUME_FLAGS = TownSettings.model_fields.keys() - {"model"}
@@ -84,9 +84,9 @@ def town_run(
         return _run(run, opened, likely, on_event)
 
 
-def resume(run: RunWriter, changes: dict[str, Any], audience: "Audience", wants_video: bool) -> TownResult:
+def resume(run: RunWriter, changes: dict[str, Any], hooks: "Hooks", wants_video: bool) -> TownResult:
     """`hours` among the changes counts from where the town stands."""
-    town, before, on_event = latest_town(run), TownSettings.of(run), audience.on_event
+    town, before, on_event = latest_town(run), TownSettings.of(run), hooks.on_event
     settings = before.changed(**changes)
     if "hours" in changes:
         if (left := town.scenario.start + before.minutes - town.now) > 0:

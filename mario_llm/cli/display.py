@@ -27,7 +27,7 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Event, Notice, Working
 from mario_llm.core.text import counted, dollars, one_line
 from mario_llm.game.emulator import GameSpeed, Screen
-from mario_llm.game.learning.corrections import Correction, Pause, correction_draft
+from mario_llm.game.learning.corrections import Correction, Pause, checked_correction
 from mario_llm.game.players.base import FAILURES
 from mario_llm.game.result import Frame, Learned, Moved, Started
 from mario_llm.report.wording import heading, learned, move, reach, why
@@ -293,5 +293,5 @@ def _parse(line: str, steps: list[int]) -> Correction:
         raise UsageError(f"Choose among the steps {', '.join(map(str, steps))}.")
     action = (parts["action"] or "").strip().removesuffix(" for") or None
     correction = Correction(parts["text"].strip(), step, action, frames)
-    correction_draft(correction.text, action, frames)
+    checked_correction(correction.text, action, frames)
     return correction

@@ -346,6 +346,3 @@ def apply(changes: Sequence[Change], folder: Path) -> None:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_bytes(path, change.data)
-
-
-Mirror = FolderWatcher

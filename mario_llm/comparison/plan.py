@@ -24,7 +24,7 @@ from mario_llm.comparison.grid import (
     is_remote,
     read_episode,
 )
-from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, ArmWish, Wishes
+from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, GivenArm, GivenSettings
 from mario_llm.core.errors import UsageError, did_you_mean
 from mario_llm.core.events import Listener, Notice
 from mario_llm.core.prompts import Prompts
@@ -197,11 +197,11 @@ class Draft:
         run.update_manifest(**self.comparison.model_dump(mode="json"))
 
 
-def draft_comparison(given: Wishes, on_event: Listener) -> Draft:
+def draft_comparison(given: GivenSettings, on_event: Listener) -> Draft:
     grid = _checked_grid(**given.grid)
     if len(given.arms) > MAX_ARMS:
         raise UsageError(f"That makes {len(given.arms):,} arms, and the limit is {MAX_ARMS}.")
-    arms = given.arms or (ArmWish({"model": "local"}),)
+    arms = given.arms or (GivenArm({"model": "local"}),)
     specs = []
     for arm in arms:
         with _in(arm.place):

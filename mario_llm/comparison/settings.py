@@ -25,41 +25,41 @@ SHARED_KEYS = (
 
 
 @dataclass(frozen=True)
-class ArmWish:
+class GivenArm:
     options: dict[str, Any]
     place: str = ""
     """Where in a file it stands, for messages."""
 
 
 @dataclass(frozen=True)
-class Wishes:
+class GivenSettings:
     grid: dict[str, Any] = field(default_factory=dict)
     shared: dict[str, Any] = field(default_factory=dict)
     """For every arm that doesn't set its own."""
-    arms: tuple[ArmWish, ...] = ()
+    arms: tuple[GivenArm, ...] = ()
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], arms: tuple[ArmWish, ...]) -> Self:
+    def of(cls, given: Mapping[str, Any], arms: tuple[GivenArm, ...]) -> Self:
         grid, shared = (
             {name: given[name] for name in keys if given.get(name) is not None}
             for keys in (Grid.model_fields, SHARED_KEYS)
         )
         return cls(grid, shared, arms)
 
-    def under(self, flags: "Wishes") -> "Wishes":
+    def under(self, flags: "GivenSettings") -> "GivenSettings":
         """Flags replace a file's top-level values, and add their models to its arms."""
-        return Wishes(self.grid | flags.grid, self.shared | flags.shared, self.arms + flags.arms)
+        return GivenSettings(self.grid | flags.grid, self.shared | flags.shared, self.arms + flags.arms)
 
 
-def read_wishes(path: Path) -> Wishes:
+def read_comparison_file(path: Path) -> GivenSettings:
     file, folder = TomlFile(path, read_text(path, "comparison file", MEGABYTE)), path.parent
     top = file.read(_Top, file.values, context=folder).model_dump(exclude_unset=True)
-    arms = [ArmWish({"model": _spec(spec, folder)}, str(path)) for spec in top.get("models", ())]
+    arms = [GivenArm({"model": _spec(spec, folder)}, str(path)) for spec in top.get("models", ())]
     for number, options in enumerate(top.get("arms", ()), 1):
         if "model" not in options:
             raise file.error('model is missing. Add a line such as model = "local".', "arms", number - 1)
-        arms.append(ArmWish(options | {"model": _spec(options["model"], folder)}, f"arm {number} of {path}"))
-    return Wishes.of(top, tuple(arms))
+        arms.append(GivenArm(options | {"model": _spec(options["model"], folder)}, f"arm {number} of {path}"))
+    return GivenSettings.of(top, tuple(arms))
 
 
 def _spec(spec: str, folder: Path) -> str:

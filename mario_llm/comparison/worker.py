@@ -15,7 +15,7 @@ from mario_llm.core.run import reopen_run
 from mario_llm.game.emulator import Game
 from mario_llm.game.players import kind_of
 from mario_llm.game.players.own import UserPlayers
-from mario_llm.game.runner import Audience, Runner
+from mario_llm.game.runner import Hooks, Runner
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.stages import Stage
 from mario_llm.llm.budget import POLL_SECONDS
@@ -67,7 +67,7 @@ class Worker:
                 stop_if_interrupted()  # a download has no other chance to stop
 
         self._thread.listener = tell
-        audience = Audience(tell, after_step=stop_if_interrupted)
+        hooks = Hooks(tell, after_step=stop_if_interrupted)
         try:
             with reopen_run(path) as run:
                 settings, games = PlaySettings.of(run), self._emulators.borrow
@@ -76,7 +76,7 @@ class Worker:
                 turn = self._players_in_use.setdefault(settings.model, threading.Lock())
                 is_shared = own is not None and not isinstance(own, type)
                 with self._model(settings, budget) as model, turn if is_shared else nullcontext():
-                    Runner(run, model, audience, budget, self._embedder, games, own).play()
+                    Runner(run, model, hooks, budget, self._embedder, games, own).play()
         except UsageError as error:
             return str(error)
         except KeyboardInterrupt:

@@ -31,7 +31,7 @@ from mario_llm.memory.store import MemoryStore
 
 
 @dataclass(frozen=True)
-class Audience:
+class Hooks:
     """Who follows a run as it is played. None of this is stored with it."""
 
     on_event: Listener = ignore
@@ -56,7 +56,7 @@ class Runner:
         self,
         run: RunWriter,
         model: Model | None,
-        audience: Audience,
+        hooks: Hooks,
         budget: Budget | None = None,
         embedder: Embedder | None = None,
         games: Callable[[Stage, bool], AbstractContextManager[Game]] = Game,
@@ -64,9 +64,9 @@ class Runner:
     ) -> None:
         self._own = own
         self._games = games
-        self._embedder = embedder or SentenceEmbedder(audience.on_event)
+        self._embedder = embedder or SentenceEmbedder(hooks.on_event)
         self._run = run
-        self._audience = audience
+        self._hooks = hooks
         self._settings = settings = PlaySettings.of(run)
         self._prompts = Prompts(run.prompts())
         self._steps = run.journal("steps")
@@ -82,7 +82,7 @@ class Runner:
                 self._prompts,
                 budget,
                 settings.seed,
-                audience.on_event,
+                hooks.on_event,
                 no_vision_note=note if settings.scene else None,
             )
         self._is_paid = model is not None and model.paid
@@ -102,7 +102,7 @@ class Runner:
         return result
 
     def _play(self) -> None:
-        settings, on_event = self._settings, self._audience.on_event
+        settings, on_event = self._settings, self._hooks.on_event
         kind = kind_of(settings.model)
         with ExitStack() as stack:
             sees_earlier = "earlier frame" in self._run.manifest["senses"]
@@ -122,13 +122,13 @@ class Runner:
                     seed=settings.seed,
                     attempt=attempt,
                     scoring=scoring_of(self._run),
-                    after_frame=self._show if self._audience.watch else None,
+                    after_frame=self._show if self._hooks.watch else None,
                 )
                 for step in play_attempt(controller, player, learner, settings, self._decisions + 1, limit):
                     self._decisions = step.number
                     self._record(step)
-                    if self._audience.after_step:
-                        self._audience.after_step()
+                    if self._hooks.after_step:
+                        self._hooks.after_step()
 
     def _record(self, step: Step) -> None:
         entry_id, entry = f"step/{step.number}", step.model_dump(mode="json", exclude_defaults=True)
@@ -139,7 +139,7 @@ class Runner:
         if step.number == self._logged_steps + 1:
             self._run.clear_result()
         self._steps.append(entry_id, entry)
-        self._audience.on_event(
+        self._hooks.on_event(
             Moved(
                 step=step.number,
                 attempt=step.attempt,
@@ -160,10 +160,10 @@ class Runner:
 
     def _show(self, game: Game) -> None:
         if self._decisions >= self._logged_steps:
-            self._audience.on_event(Frame(game.screen(), frame_rate(game.stage)))
+            self._hooks.on_event(Frame(game.screen(), frame_rate(game.stage)))
 
     def _learner(self, game: Game, player: Player, stack: ExitStack) -> Learner:
-        settings, run, audience = self._settings, self._run, self._audience
+        settings, run, hooks = self._settings, self._run, self._hooks
         path = run.path / (settings.memory or MEMORY_FILE)  # an absolute path stays as it is
         if self._logged_steps and not path.exists():
             raise UsageError(f"{run.path} was learning into {path}, which is gone. Put it back to resume.")
@@ -178,5 +178,5 @@ class Runner:
             reflector = Reflector(store, self._caller, self._prompts, journal, how)
             subject = self._prompts.render("mario/advice_subject", game=game.stage.game)
         if settings.coach:
-            coaching = Coaching(game, journal, audience.coach, audience.pause, self._logged_steps)
-        return Learner(settings, game, player, store, run, reflector, subject, coaching, audience.on_event)
+            coaching = Coaching(game, journal, hooks.coach, hooks.pause, self._logged_steps)
+        return Learner(settings, game, player, store, run, reflector, subject, coaching, hooks.on_event)

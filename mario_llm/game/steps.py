@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game, Position, Snapshot
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.protocols import Action
 from mario_llm.game.settings import require_play
 

@@ -20,7 +20,7 @@ from mario_llm.api.play import play
 from mario_llm.api.runs import kind_of, resume
 from mario_llm.api.town import town_interview, town_report, town_run
 from mario_llm.comparison.estimate import Estimate
-from mario_llm.comparison.settings import read_wishes
+from mario_llm.comparison.settings import read_comparison_file
 from mario_llm.core.errors import Interrupted, MarioError, UsageError
 from mario_llm.core.events import Notice, ignore
 from mario_llm.core.files import PathLike, as_path
@@ -74,10 +74,10 @@ class Notebook:
 
     def compare(self, file: PathLike | None = None, **flags: Any) -> CompareResult | Estimate:
         with _short_errors():
-            wishes = None if file is None else read_wishes(as_path(file))
-        if wishes is not None and "max_cost" in wishes.grid:
-            flags.setdefault("max_cost", wishes.grid["max_cost"])
-        named = [arm.options["model"] for arm in wishes.arms] if wishes else []
+            given = None if file is None else read_comparison_file(as_path(file))
+        if given is not None and "max_cost" in given.grid:
+            flags.setdefault("max_cost", given.grid["max_cost"])
+        named = [arm.options["model"] for arm in given.arms] if given else []
         return self._start("compare", partial(compare, file), flags, named)
 
     def resume(self, run: PathLike | None = None, **flags: Any) -> PlayResult | CompareResult | TownResult:

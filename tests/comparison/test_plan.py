@@ -10,7 +10,7 @@ import mario_llm
 from mario_llm import UsageError
 from mario_llm.comparison.grid import Grid
 from mario_llm.comparison.plan import draft_comparison
-from mario_llm.comparison.settings import SHARED_KEYS, read_wishes
+from mario_llm.comparison.settings import SHARED_KEYS, read_comparison_file
 from mario_llm.core.events import ignore
 from tests.comparison.helpers import write_arms
 from tests.support.loopback import Loopback
@@ -40,7 +40,7 @@ def test_a_file_reads_the_same_however_it_is_saved(encoding, ending, data):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "c.toml"
         path.write_bytes(text.replace("\n", ending).encode(encoding))
-        read = read_wishes(path)
+        read = read_comparison_file(path)
     assert read.grid == {"stages": ["1-1"], "max_cost": 2}
     assert [arm.options for arm in read.arms] == [{"model": "vllm/m", "max_tokens": 9, "name": "試験"}]
 
@@ -49,7 +49,7 @@ def test_a_file_reads_the_same_however_it_is_saved(encoding, ending, data):
 def test_any_value_is_taken_or_refused_in_a_line_or_two(top):
     with tempfile.TemporaryDirectory() as folder:
         try:
-            draft = draft_comparison(read_wishes(write_arms(Path(folder) / "c.toml", **top)), ignore)
+            draft = draft_comparison(read_comparison_file(write_arms(Path(folder) / "c.toml", **top)), ignore)
         except UsageError as error:
             assert len(str(error).splitlines()) <= 2
         else:
@@ -111,7 +111,7 @@ def test_arms_get_distinct_names_controls_and_the_baselines_of_their_rules():
 def test_all_and_held_out_name_sets_of_stages(tmp_path):
     def stages(*given):
         file = write_arms(tmp_path / "c.toml", {"model": "blind/run"}, stages=given)
-        return draft_comparison(read_wishes(file), ignore).comparison.settings.stages
+        return draft_comparison(read_comparison_file(file), ignore).comparison.settings.stages
 
     assert stages("3-2,Held-Out", "1-1") == ("3-2", "1-1", "3-3", "3-4", "5-1", "6-1", "7-1")
     assert len(stages("all", "held_out")) == 32
@@ -125,7 +125,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
     file = write_arms(
         tmp_path / "study/c.toml", {"model": "vllm/m", "prompts": ".\\words"}, {"model": "moves/m.json"}
     )
-    model, moves, *_ = draft_comparison(read_wishes(file), ignore).inputs.values()
+    model, moves, *_ = draft_comparison(read_comparison_file(file), ignore).inputs.values()
     assert (model.prompts["mario/precise_rules"], len(moves.moves)) == ("Be bold.", 1)
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import mario_llm
 from mario_llm import UsageError
-from mario_llm.comparison.cluster import Mirror, apply
+from mario_llm.comparison.cluster import FolderWatcher, apply
 from mario_llm.comparison.statistics import Mean
 from mario_llm.comparison.summary import summarise
 from mario_llm.core.run import Run
@@ -132,8 +132,8 @@ def test_a_mirror_sends_each_line_once_and_mends_a_torn_one(tmp_path):
     (client / "calls.jsonl").write_bytes(b"one\ntw")
     (client / "memory.db").write_bytes(b"old")
     (client / "memory.db-journal").write_bytes(b"hot")
-    apply(Mirror(client).changes(), worker)
-    mirror = Mirror(worker)
+    apply(FolderWatcher(client).changes(), worker)
+    mirror = FolderWatcher(worker)
     mirror.changes()
     (worker / "calls.jsonl").write_bytes(b"one\ntwo\n")
     (worker / "memory.db").write_bytes(b"new")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mario_llm.comparison.plan import draft_comparison
-from mario_llm.comparison.settings import ArmWish, Wishes
+from mario_llm.comparison.settings import GivenArm, GivenSettings
 from mario_llm.comparison.statistics import (
     difference_of,
     episodes_needed,
@@ -23,7 +23,7 @@ LOW, MIDDLE, HIGH = ([[start + step for step in range(6)]] for start in (10, 40,
 
 
 def judge(scores, *arms):
-    lineup = draft_comparison(Wishes(arms=tuple(map(ArmWish, arms))), ignore).comparison.arms
+    lineup = draft_comparison(GivenSettings(arms=tuple(map(GivenArm, arms))), ignore).comparison.arms
     scores = {arm.name: scores.get(arm.name, MIDDLE) for arm in lineup}
     differences = find_differences(lineup, scores)
     return {arm.name: standing_of(arm, lineup, scores[arm.name], differences) for arm in lineup}

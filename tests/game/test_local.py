@@ -8,7 +8,7 @@ import pytest
 import mario_llm
 from mario_llm import UsageError
 from mario_llm.comparison.plan import draft_comparison, draft_extension
-from mario_llm.comparison.settings import ArmWish, Wishes
+from mario_llm.comparison.settings import GivenArm, GivenSettings
 from mario_llm.core.events import ignore
 from mario_llm.core.run import Run
 from mario_llm.game.plan import make_plan
@@ -76,7 +76,7 @@ def test_it_learns_with_no_reflection_and_no_embedder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("prompts", "model"), [(None, "local/mario"), (PROMPTS, "local/smolvlm2-500m")])
 def test_added_to_a_comparison_local_follows_its_settings(prompts, model, tmp_path):
     folder = prompts and str(shutil.copytree(prompts, tmp_path / "gone"))
-    wishes = Wishes.of({"stages": ["3-2"], "prompts": folder}, (ArmWish({"model": "blind/run"}),))
-    with draft_comparison(wishes, ignore).create_run(tmp_path / "run") as run:
+    given = GivenSettings.of({"stages": ["3-2"], "prompts": folder}, (GivenArm({"model": "blind/run"}),))
+    with draft_comparison(given, ignore).create_run(tmp_path / "run") as run:
         shutil.rmtree(tmp_path / "gone", ignore_errors=True)
         assert draft_extension(run, {}, {}, ["local"], [], ignore).comparison.arms[-1].settings.model == model

@@ -5,7 +5,7 @@ from pathlib import Path
 import huggingface_hub.constants
 import pytest
 
-from mario_llm.comparison.settings import read_wishes
+from mario_llm.comparison.settings import read_comparison_file
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Notice, Working
 from mario_llm.llm.local.downloads import download_weights, require_model
@@ -41,7 +41,7 @@ def test_a_folder_becomes_absolute_and_is_shown_by_its_name(tmp_path):
 def test_a_folder_in_a_comparisons_file_lies_beside_that_file(tmp_path):
     (tmp_path / "study").mkdir()
     (tmp_path / "study/arms.toml").write_text('models = ["hf/./mine", "hf/org/name"]', "utf-8")
-    specs = [arm.options["model"] for arm in read_wishes(Path("study/arms.toml")).arms]
+    specs = [arm.options["model"] for arm in read_comparison_file(Path("study/arms.toml")).arms]
     assert specs == [f"hf/{tmp_path / 'study/mine'}", "hf/org/name"]
 
 

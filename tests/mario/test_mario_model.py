@@ -18,7 +18,7 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.text import one_line
 from mario_llm.game import episode as controller
 from mario_llm.game.emulator import Game, to_png
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.players.base import Turn
 from mario_llm.game.players.model import ModelPlayer
 from mario_llm.game.protocols import PROTOCOLS, Action, Move

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import mario_llm
 from mario_llm.core.run import Run
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.steps import Taught, read_steps, read_taught
 from mario_llm.report.video.story import cut_run
 from tests.pages.runs import LAPTOP, MARKUP, NOT_JSON, PHONE, edit_json, entries, overflows, page_of, rewrite

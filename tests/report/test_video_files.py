@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Run
 from mario_llm.game.emulator import Game
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.protocols import Action
 from mario_llm.game.stages import Stage
 from mario_llm.game.steps import Taught, read_steps, read_taught

@@ -8,7 +8,7 @@ from mario_llm.core.errors import UsageError
 from mario_llm.core.run import Journal
 from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Screen
-from mario_llm.game.learning.notes import CLOCK, MAX_WEIGHT, Note, Place
+from mario_llm.game.notes import CLOCK, MAX_WEIGHT, Note, Place
 from mario_llm.game.players.base import FAILURES, describe_result
 from mario_llm.game.protocols import ACTION_WORDS, MAX_HOLD, parse_action
 from mario_llm.game.steps import Step
@@ -49,7 +49,7 @@ class Pause:
 type Coach = Callable[[Pause], Correction | None]
 
 
-def correction_draft(
+def checked_correction(
     text: str,
     action: str | int | None,
     frames: int | None,
@@ -126,4 +126,4 @@ class Coaching:
         if step is None:
             raise UsageError(f"The coach chose step {correction.step}, which is not among {list(by_number)}.")
         place = Place.at(self.game.stage, step.before)
-        return correction_draft(correction.text, correction.action, correction.frames, place)
+        return checked_correction(correction.text, correction.action, correction.frames, place)

@@ -14,7 +14,7 @@ from mario_llm.core.run import Entry, RunWriter
 from mario_llm.core.text import is_english
 from mario_llm.game.emulator import Game, Position
 from mario_llm.game.learning.corrections import Coaching, store_correction
-from mario_llm.game.learning.notes import CLOCK, FIRST_WEIGHT, MAX_WEIGHT, OWNER, Kind, Note, Place
+from mario_llm.game.notes import CLOCK, FIRST_WEIGHT, MAX_WEIGHT, OWNER, Kind, Note, Place
 from mario_llm.game.players import player_name
 from mario_llm.game.players.base import Failure, Moment, Player
 from mario_llm.game.protocols import PROTOCOLS, Move

@@ -12,7 +12,7 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run
 from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Position, Screen
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.protocols import HISTORY_MOVES, PROTOCOLS, Action, Move, Protocol
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step

@@ -13,7 +13,7 @@ from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, derive_random, image_name
 from mario_llm.core.text import is_english
 from mario_llm.game.emulator import Game, Screen, blank_like, frame_rate, to_png
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.players.base import (
     FAILURES,
     Decision,

@@ -16,9 +16,8 @@ from tokenizers import Tokenizer
 from mario_llm.core.events import Listener
 from mario_llm.core.text import sendable
 from mario_llm.llm.local import runtime
-from mario_llm.llm.local.downloads import converted_folder
+from mario_llm.llm.local.downloads import EMBEDDED_MODELS, converted_folder
 from mario_llm.llm.local.embedded import SOURCE_FILES
-from mario_llm.llm.local.names import EMBEDDED_MODELS
 from mario_llm.llm.local.runtime import Decoder, EmbeddingTable, Floats, Weights
 from mario_llm.llm.mario.eyes import BLOCK_PIXELS
 from mario_llm.llm.mario.scene import NAMES, Spot

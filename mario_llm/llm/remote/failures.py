@@ -152,7 +152,7 @@ class Failure:
         if self.status == 429:
             return self._passing(f"{name} is limiting the rate of calls")
         if self.status == 401 or _KEY.search(self.evidence):
-            variable = provider.key_variable or "a key_variable (see docs/models.md)"
+            variable = provider.key_variable or "a key_variable (see docs/reference/providers.md)"
             cause = "refused the key" if self.endpoint.key else "wants a key"
             return ProviderError(f"{name} {cause} ({self.quote}). Set {variable} to a valid key.", "key")
         if _HTML.match(self.message) and self.status < 300:

@@ -16,7 +16,7 @@ from mario_llm.core.events import Listener, Notice
 from mario_llm.core.run import Run, reopen_run
 from mario_llm.core.text import counted
 from mario_llm.game.emulator import frame_rate
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.players import kind_of, labels, player_name
 from mario_llm.game.players.base import describe_motion, describe_move
 from mario_llm.game.protocols import MAX_HOLD, PROTOCOLS

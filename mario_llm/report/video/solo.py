@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mario_llm.core.text import counted
-from mario_llm.game.learning.notes import Note
+from mario_llm.game.notes import Note
 from mario_llm.game.steps import Step, Taught
 from mario_llm.report.video.drawing import (
     BACKGROUND,

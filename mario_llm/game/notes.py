@@ -109,7 +109,7 @@ class Note(BaseModel):
 
     def draft(self, now: float = 0) -> Draft:
         """A placed note has no key and is found by position: embeddings can't tell one pit from the next."""
-        slot = self.place and f"{self.place.area}/{self.place.x}/{self.place.y}"
+        slot = f"{self.place.area}/{self.place.x}/{self.place.y}" if self.place else None
         if self.kind == "lesson":
             # Lessons for other moves at the same place compete by weight, and don't supersede each other.
             slot = f"{slot}/{self.action}/{self.frames}"
