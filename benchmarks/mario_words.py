@@ -32,24 +32,7 @@ from mario_llm.llm.mario.model import MarioModel
 from mario_llm.llm.types import ModelOptions, Request
 
 FRAMES = 500
-NUMBERS = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-]
+NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 NAMES = sorted(
     {*mario_ram.DANGERS, *mario_ram.TILES.values(), "wall", "staircase", "lift", "spring"}, key=len
 )
@@ -72,7 +55,7 @@ def check(explanation: str, facts: list[mario_ram.Fact]) -> tuple[list[bool], bo
     """Whether each claim is true to within a block, and whether the nearest danger is among the true ones."""
     ahead = [fact for fact in facts if fact.right > -8]
     claims = [
-        (name.replace("staircase", "wall"), NUMBERS.index(count or "zero"))
+        (name.replace("staircase", "wall"), NUMBERS.split().index(count or "zero"))
         for name, count in CLAIM.findall(explanation)
     ]
     borne_out = [[f for f in facts if f.name == name and abs(f.right / 16 - n) <= 1] for name, n in claims]

@@ -9,7 +9,7 @@ from mario_llm.llm.mario import weights
 from training import eyes, language, policy
 from training.export import export, restore_policy
 
-_STEPS = {"policy": (policy.train, 80), "eyes": (eyes.train, 19), "language": (language.train, 18)}
+_STEPS = {"policy": (policy.train, 100), "eyes": (eyes.train, 13), "language": (language.train, 18)}
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from training.course import trained
 from training.eyes import Eyes
 from training.policy import Policy
 
-SHIPPED_MINUTES = 57
+SHIPPED_MINUTES = 100
 
 
 def export(folder: Path, out: Path) -> None:
