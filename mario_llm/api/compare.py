@@ -21,7 +21,7 @@ from mario_llm.comparison.settings import (
 from mario_llm.comparison.summary import Summary
 from mario_llm.comparison.worker import Worker
 from mario_llm.core.errors import Interrupted, UsageError, require_extra
-from mario_llm.core.events import Displayable, Event, Listener, Notice, ignore
+from mario_llm.core.events import Displayable, Listener, Notice, ignore, without_repeats
 from mario_llm.core.files import PathLike, as_path
 from mario_llm.core.run import Run, RunWriter, check_out
 from mario_llm.core.settings import listed
@@ -115,7 +115,7 @@ def compare(
         given = read_comparison_file(as_path(file)).under(given)
         if not given.arms:
             raise UsageError(f"{file} names no model. Add an [[arms]] table to it, or give --model.")
-    out_path, on_event = check_out(out), _without_repeats(on_event)
+    out_path, on_event = check_out(out), without_repeats(on_event)  # many arms give the same notice
     draft = draft_comparison(given, on_event)
     require_players((arm.settings.model for arm in draft.comparison.arms), players)
     foreseen = estimate(draft.comparison, draft.inputs)
@@ -138,7 +138,7 @@ def compare(
 
 
 def resume(run: RunWriter, flags: dict[str, Any], hooks: Hooks, wants_video: bool) -> CompareResult:
-    on_event, before = _without_repeats(hooks.on_event), Comparison.of(run)
+    on_event, before = without_repeats(hooks.on_event), Comparison.of(run)
     addresses, scheduler = flags.pop("base_url", []), flags.get("scheduler")
     change = GivenSettings.of(flags | {"limits": flags.get("limit")}, ())
     specs, players = name_players(flags.get("model", []))
@@ -222,19 +222,6 @@ def _executor(scheduler: str | None, players: UserPlayers) -> closing[Executor]:
     from mario_llm.comparison.cluster import Cluster
 
     return closing(Cluster(scheduler, players))
-
-
-def _without_repeats(on_event: Listener) -> Listener:
-    """Many arms give the same notice."""
-    said: set[Notice] = set()
-
-    def listener(event: Event) -> None:
-        if event not in said:
-            on_event(event)
-        if isinstance(event, Notice):
-            said.add(event)
-
-    return listener
 
 
 @cells.shows(CompareResult)

@@ -61,7 +61,7 @@ KINDS: dict[str, Kind] = {
 _FOR_ANY_KIND = ("run", "video", "no_video", "coach", "pause", "watch", "on_event")
 
 
-def kind_of(run: Run) -> Kind:
+def run_kind(run: Run) -> Kind:
     if run.kind not in KINDS:
         raise UsageError(
             f"{run.path} is a kind of run that this release doesn't know, {one_line(run.kind, 60)!r}. "
@@ -102,7 +102,7 @@ def resume(
     path = open_run(run).path
     _refuse_episode(path)
     with reopen_run(path) as writer:
-        kind = kind_of(writer)
+        kind = run_kind(writer)
         for flag in flags:
             _require_flag(flag, kind, path)
         if "base_url" in flags and not kind.HAS_ARMS:
@@ -122,8 +122,8 @@ def video(
     """
     racers = [Run(as_path(run)) for run in runs] or [open_run(None)]
     # Among plays, a run of another kind decides whether there can be a race.
-    run = min(racers, key=lambda racer: kind_of(racer) is KINDS["play"])
-    return kind_of(run).write_video(run, racers, optional_path(out), deaths, on_event)
+    run = min(racers, key=lambda racer: run_kind(racer) is KINDS["play"])
+    return run_kind(run).write_video(run, racers, optional_path(out), deaths, on_event)
 
 
 def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listener = ignore) -> Path:
@@ -132,7 +132,7 @@ def view(run: PathLike | None = None, *, no_open: bool = False, on_event: Listen
     The page is opened if there is a browser. No model is called.
     """
     opened = open_run(run)
-    page = kind_of(opened).write_page(opened, on_event)
+    page = run_kind(opened).write_page(opened, on_event)
     if not no_open:
         open_in_browser(page)
     return page

@@ -15,6 +15,8 @@ from mario_llm.core.errors import MarioError, UsageError
 from mario_llm.core.text import one_line
 
 _LOCAL = ["local"]
+_SCENE = flag("--scene", None, "Also describe the screen in words, so that a model needs no vision.")
+_UNTIL_CLEAR = flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit.")
 _OTHER_PLAYERS = """baselines: never see the screen
   blind/random  blind/run  blind/hop
 moves: presses the [action, frames] pairs of a file
@@ -42,14 +44,14 @@ def play(
         list[str], flag("--model", "SPEC", "Who plays. `mario-llm models` lists them.")
     ] = _LOCAL,
     base_url: options.BaseUrl = None,
-    protocol: options.Protocol = "precise",
+    protocol: Annotated[str, flag("--protocol", "NAME", "precise or classic.")] = "precise",
     prompt_style: options.PromptStyle = None,
     scale: options.Scale = None,
     language: options.Language = "English",
     prompts: options.Prompts = None,
     examples: options.Examples = None,
-    scene: Annotated[bool, options.SCENE] = False,
-    seed: options.Seed = 0,
+    scene: Annotated[bool, _SCENE] = False,
+    seed: Annotated[int, flag("--seed", "N", "Drives blind players, local's sampling and rewinds.")] = 0,
     out: options.Out = None,
     no_video: options.NoVideo = False,
     max_decisions: options.MaxDecisions = None,
@@ -62,9 +64,7 @@ def play(
         str | None, flag("--memory", "FILE", "Recall from this memory, and learn into it.")
     ] = None,
     attempts: Annotated[int, flag("--attempts", "N", "Start the stage afresh this many times.")] = 1,
-    until_clear: Annotated[
-        bool, flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit.")
-    ] = False,
+    until_clear: Annotated[bool, _UNTIL_CLEAR] = False,
     coach: Annotated[bool, flag("--coach", None, "Take a correction after a death, or on Enter.")] = False,
     watch: options.Watch = False,
 ) -> None:
@@ -138,7 +138,7 @@ def compare(
     ] = None,
     prompts: options.Prompts = None,
     examples: options.Examples = None,
-    scene: Annotated[bool | None, options.SCENE] = None,
+    scene: Annotated[bool | None, _SCENE] = None,
     seed: Annotated[
         int | None, flag("--seed", "N", "Each episode's seed derives from it. 0 unless given.")
     ] = None,
@@ -159,10 +159,7 @@ def compare(
     attempts: Annotated[
         int | None, flag("--attempts", "N", "In each episode. 1, or 5 with --memory.")
     ] = None,
-    until_clear: Annotated[
-        bool | None,
-        flag("--until-clear", None, "After a failure, learn and rewind, until the flag or a limit."),
-    ] = None,
+    until_clear: Annotated[bool | None, _UNTIL_CLEAR] = None,
 ) -> None:
     """Find out which model plays better, by how much and at what price."""
     output.run(mario_llm.compare, {**locals(), "limit": options.read_limits(limit)})
@@ -181,8 +178,7 @@ def video(
     ] = None,
 ) -> None:
     """Render the video of a play or a town, with no model call."""
-    with output.shown() as display:
-        path = mario_llm.video(*runs or (), out=out, deaths=deaths, on_event=display)
+    path = output.with_display(mario_llm.video, *runs or (), out=out, deaths=deaths)
     output.show({"video": str(path)}, one_line(f"Video: {path}"))
 
 
@@ -194,8 +190,7 @@ def view(
     no_open: Annotated[bool, flag("--no-open", None, "Write the page, and open no browser.")] = False,
 ) -> None:
     """Write a page with every decision of a play, or a town's replay, and open it."""
-    with output.shown() as display:
-        page = mario_llm.view(run, no_open=no_open, on_event=display)
+    page = output.with_display(mario_llm.view, **locals())
     output.show({"run": str(page.parent), "page": str(page)}, one_line(f"Page: {page}"))
 
 
@@ -205,11 +200,8 @@ def models() -> None:
     providers = mario_llm.models()
     lines = []
     for info in providers:
-        key = (
-            f"{info.key_variable} is {'set' if info.key_set else 'not set'}"
-            if info.key_variable
-            else "no key"
-        )
+        state = "set" if info.key_set else "not set"
+        key = f"{info.key_variable} is {state}" if info.key_variable else "no key"
         lines.append(f"{info.provider}: {', '.join(filter(None, (key, info.address)))}")
         lines.extend(f"  {line}" for line in ("  ".join(info.suggested), info.note) if line)
     output.show([asdict(info) for info in providers], "\n".join([*lines, _OTHER_PLAYERS]))
@@ -245,7 +237,7 @@ def _root(
 def main(arguments: list[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    output.mode.json = "--json" in flags
+    output.as_json = "--json" in flags
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -276,6 +268,6 @@ def _explain(error: Exception) -> tuple[str, int]:
 def _fail(message: str, exit_code: int) -> NoReturn:
     lines = "\n".join(map(one_line, message.splitlines()))
     sys.stderr.write(f"{lines}\n" if exit_code == 130 else f"Error: {lines}\n")
-    if output.mode.json:
+    if output.as_json:
         output.show({"error": lines}, "")
     sys.exit(exit_code)

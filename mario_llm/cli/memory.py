@@ -15,12 +15,12 @@ from mario_llm.core.text import counted, one_line
 
 app = typer.Typer(help="Read and change a memory file.")
 
-Memory = Annotated[str, flag("--memory", "FILE", "The memory file.")]
+_Memory = Annotated[str, flag("--memory", "FILE", "The memory file.")]
 
 
 def correct(
     text: Annotated[str, typer.Argument(help='What Mario should do, such as "jump earlier here".')],
-    memory: Memory,
+    memory: _Memory,
     run: Annotated[str | None, flag("--run", "RUN", "With --step: place it where that step was.")] = None,
     step: Annotated[int | None, flag("--step", "N", "Counts decisions from 1, over all attempts.")] = None,
     when: Annotated[str | None, flag("--when", "SITUATION", "Or match it by meaning, anywhere.")] = None,
@@ -28,16 +28,13 @@ def correct(
     frames: Annotated[int | None, flag("--frames", "N", "Its hold, from 1 to 40.")] = None,
 ) -> None:
     """Tell the player once what to do, and have it stay told."""
-    with output.shown() as display:
-        note = mario_llm.correct(
-            text, memory=memory, run=run, step=step, when=when, action=action, frames=frames, on_event=display
-        )
+    note = output.with_display(mario_llm.correct, **locals())
     output.show(note.to_json(), f"Stored {_described(note)}")
 
 
 @app.command("list")
 def list_notes(
-    memory: Memory,
+    memory: _Memory,
     superseded: Annotated[bool, flag("--superseded", None, "Also list notes that newer ones hide.")] = False,
 ) -> None:
     """List the corrections, lessons and advice."""
@@ -45,7 +42,7 @@ def list_notes(
 
 
 @app.command()
-def forget(id: Annotated[int, typer.Argument(help="As `memory list` shows it.")], memory: Memory) -> None:
+def forget(id: Annotated[int, typer.Argument(help="As `memory list` shows it.")], memory: _Memory) -> None:
     """Erase a note. One that it had superseded comes back."""
     restored = mario_llm.memory_forget(id, memory=memory)
     lines = [f"Forgot {id}.", *(f"Back in force: {_described(note)}" for note in restored)]
@@ -54,17 +51,15 @@ def forget(id: Annotated[int, typer.Argument(help="As `memory list` shows it.")]
 
 @app.command()
 def recall(
-    text: Annotated[str, typer.Argument(help="A situation, as a model might describe it.")], memory: Memory
+    text: Annotated[str, typer.Argument(help="A situation, as a model might describe it.")], memory: _Memory
 ) -> None:
     """Show what would reach the prompt in a situation, best first, with its scores."""
-    with output.shown() as display:
-        notes = mario_llm.memory_recall(text, memory=memory, on_event=display)
-    _show(notes, "Nothing would reach the prompt.")
+    _show(output.with_display(mario_llm.memory_recall, **locals()), "Nothing would reach the prompt.")
 
 
 @app.command()
 def export(
-    memory: Memory,
+    memory: _Memory,
     file: Annotated[str | None, typer.Argument(help="Where to write. Standard output unless given.")] = None,
     out: Annotated[str | None, flag("--out", "FILE", "The same as FILE.")] = None,
 ) -> None:
@@ -82,11 +77,10 @@ def export(
 
 @app.command("import")
 def import_notes(
-    file: Annotated[str, typer.Argument(help="A file as `memory export` writes it.")], memory: Memory
+    file: Annotated[str, typer.Argument(help="A file as `memory export` writes it.")], memory: _Memory
 ) -> None:
     """Add all the notes of a file, or none if any is broken."""
-    with output.shown() as display:
-        notes = mario_llm.memory_import(file, memory=memory, on_event=display)
+    notes = output.with_display(mario_llm.memory_import, **locals())
     output.show([note.to_json() for note in notes], f"Imported {counted(len(notes), 'note')}.")
 
 

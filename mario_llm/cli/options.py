@@ -12,7 +12,6 @@ def flag(name: str, metavar: str | None, text: str) -> Any:
 
 
 BaseUrl = Annotated[str | None, flag("--base-url", "URL", "Replaces the provider's address.")]
-Protocol = Annotated[str, flag("--protocol", "NAME", "precise or classic.")]
 PromptStyle = Annotated[
     str | None, flag("--prompt-style", "NAME", "full, or brief for very small models (their default).")
 ]
@@ -22,8 +21,6 @@ Scale = Annotated[
 Language = Annotated[str, flag("--language", "NAME", "The language that the model writes in.")]
 Prompts = Annotated[str | None, flag("--prompts", "DIR", "Files here replace the prompts of the same name.")]
 Examples = Annotated[str | None, flag("--examples", "RUN", "Show a few frames and moves of a good run.")]
-SCENE = flag("--scene", None, "Also describe the screen in words, so that a model needs no vision.")
-Seed = Annotated[int, flag("--seed", "N", "Drives blind players, local's sampling and rewinds.")]
 Out = Annotated[str | None, flag("--out", "DIR", "The run directory. A new one under ./runs/ unless given.")]
 NoVideo = Annotated[bool, flag("--no-video", None, "Render no video.")]
 MaxDecisions = Annotated[int | None, flag("--max-decisions", "N", "A total over all attempts and resumes.")]

@@ -7,7 +7,6 @@ import json
 import math
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -23,18 +22,13 @@ if TYPE_CHECKING:
 _EXIT_CODES = {"budget": 1, "error": 1, "refused": 2, "interrupted": 130}
 _UNLIMITED_WIDTH = 1000
 
-
-@dataclass
-class _Mode:
-    json: bool = False
-
-
-mode = _Mode()
+as_json = False
+"""Set by --json."""
 
 
 def show(value: Any, words: str) -> None:
     # Escaped to ASCII, JSON survives any console's encoding.
-    write(json.dumps(value, indent=2) if mode.json else words)
+    write(json.dumps(value, indent=2) if as_json else words)
 
 
 def write(text: str) -> None:
@@ -57,17 +51,19 @@ def shell_word(text: object) -> str:
     return subprocess.list2cmdline([str(text)]) if sys.platform == "win32" else shlex.quote(str(text))
 
 
-def shown(watch: bool = False) -> "Display":
+def with_display[R](function: Callable[..., R], /, *arguments: object, **flags: object) -> R:
+    """Call a function of the API, and show its events meanwhile."""
     from mario_llm.cli.display import Display
 
-    return Display(watch)
+    with Display() as display:
+        return function(*arguments, **flags, on_event=display)
 
 
 def run(function: Callable[..., Any], flags: dict[str, Any]) -> None:
     """Start or resume a run of any kind. The function takes the flags by their names."""
-    from mario_llm.cli.display import TerminalCoach
+    from mario_llm.cli.display import Display, TerminalCoach
 
-    with shown(flags.get("watch", False)) as display:
+    with Display(flags.get("watch", False)) as display:
         coach = TerminalCoach(display)
         if "coach" in flags:
             flags |= {"coach": coach if flags["coach"] else None, "pause": coach.pause}

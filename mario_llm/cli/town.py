@@ -74,10 +74,7 @@ def interview(
     max_cost: _Cap = None,
 ) -> None:
     """Ask residents a question. It changes nothing."""
-    with output.shown() as display:
-        answers = mario_llm.town_interview(
-            run, name, question, base_url=base_url, max_cost=max_cost, on_event=display
-        )
+    answers = output.with_display(mario_llm.town_interview, **locals())
     lines = (f"{it.resident}: {it.answer or f'(no usable reply: {it.problem})'}" for it in answers)
     output.show(list(map(asdict, answers)), output.lines(*lines))
     raise typer.Exit(0 if all(it.answer for it in answers) else 1)
@@ -124,8 +121,7 @@ def report(
     """Measure the spread of news, ties, attendance and cost, and write CSV files."""
     from mario_llm.report.town.sheets import report_lines
 
-    with output.shown() as display:
-        found = mario_llm.town_report(run, ask=ask, base_url=base_url, max_cost=max_cost, on_event=display)
+    found = output.with_display(mario_llm.town_report, run, ask=ask, base_url=base_url, max_cost=max_cost)
     files = one_line(f"In {found.run}: {', '.join(path.name for path in found.files)}")
     output.show(found.to_json(), "\n".join([*report_lines(found), files]))
 

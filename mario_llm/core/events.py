@@ -33,6 +33,20 @@ def ignore(event: Event) -> None:
     """The listener of a caller who gave none."""
 
 
+def without_repeats(on_event: Listener) -> Listener:
+    """Passes each notice on only once."""
+    said: set[Notice] = set()
+
+    def listener(event: Event) -> None:
+        if isinstance(event, Notice):
+            if event in said:
+                return
+            said.add(event)
+        on_event(event)
+
+    return listener
+
+
 @singledispatch
 def as_html(result: object, *more: object) -> str | None:
     """The API registers each kind of result that it returns. For None, Jupyter shows the `repr`."""

@@ -19,8 +19,6 @@ from mario_llm.core.events import Listener, Notice
 from mario_llm.core.files import MEGABYTE, read_text
 from mario_llm.core.text import one_line
 
-MAX_PROMPT_BYTES = MEGABYTE
-
 _ENVIRONMENT = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _HEADER = re.compile(r"\{#(.*?)#\}", re.DOTALL)
 # A template can run any arithmetic, so it can fail in any of these ways.
@@ -45,17 +43,13 @@ class Prompts:
     @classmethod
     def load(cls, overrides: Path | None = None) -> Self:
         """The bundled prompts, with the files of `overrides` in place of their namesakes."""
-        folder = _bundled_folder()
-        sources = {
-            f"{path.parent.name}/{path.stem}": read_text(path, "prompt file", MAX_PROMPT_BYTES)
-            for path in sorted(folder.glob("*/*.md"))
-        }
+        sources = read_sources(_bundled_folder())
         if overrides is not None:
             for name, path in _find_overrides(overrides, list(sources)).items():
                 # An unseen space after a tag would leave a blank line in the prompt.
-                lines = read_text(path, "prompt file", MAX_PROMPT_BYTES).split("\n")
+                lines = _read(path).split("\n")
                 source = "\n".join(line.rstrip() for line in lines)
-                _try_override(path, source, _examples(sources[name]))
+                _try_override(path, source, sources[name])
                 sources[name] = source
         return cls(sources)
 
@@ -68,6 +62,10 @@ class Prompts:
             return self._templates[name].render(variables).strip()
         except _TEMPLATE_FAILURES as error:
             raise UsageError(f"The prompt {name}.md is broken: {one_line(str(error), 200)}.") from error
+
+
+def read_sources(folder: Path) -> dict[str, str]:
+    return {f"{path.parent.name}/{path.stem}": _read(path) for path in sorted(folder.glob("*/*.md"))}
 
 
 def chosen_sources(names: Sequence[str], overrides: Path | None, on_event: Listener) -> dict[str, str]:
@@ -86,9 +84,8 @@ def _bundled_folder() -> Path:
     return in_wheel if in_wheel.is_dir() else package.parent / "prompts"
 
 
-def _examples(bundled_source: str) -> dict[str, Any]:
-    header = _HEADER.match(bundled_source)
-    return tomllib.loads(header[1]) if header else {}
+def _read(path: Path) -> str:
+    return read_text(path, "prompt file", MEGABYTE)
 
 
 def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
@@ -116,7 +113,9 @@ def _find_overrides(folder: Path, names: list[str]) -> dict[str, Path]:
     return found
 
 
-def _try_override(path: Path, source: str, examples: dict[str, Any]) -> None:
+def _try_override(path: Path, source: str, bundled_source: str) -> None:
+    header = _HEADER.match(bundled_source)
+    examples = tomllib.loads(header[1]) if header else {}
     if not source.strip():
         raise UsageError(f"The prompt file {path} is empty. Write a prompt in it, or remove it.")
     try:

@@ -8,7 +8,7 @@ import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -17,17 +17,8 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from mario_llm.core.errors import UsageError, first_problem
-from mario_llm.core.files import (
-    MEGABYTE,
-    PathLike,
-    as_path,
-    json_bytes,
-    read_json,
-    read_text,
-    write_bytes,
-    write_json,
-)
-from mario_llm.core.prompts import MAX_PROMPT_BYTES
+from mario_llm.core.files import MEGABYTE, PathLike, as_path, json_bytes, read_json, write_bytes, write_json
+from mario_llm.core.prompts import read_sources
 
 FORMAT_VERSION = 1
 RUNS_FOLDER = Path("runs")
@@ -41,13 +32,8 @@ _IMAGE_NAME = re.compile(r"images/[0-9a-f]+\.png")
 type Entry = dict[str, Any]
 
 
-def read_entries(path: Path) -> Iterator[Entry]:
-    """Every whole line. Safe while another process appends."""
-    return (entry for _, entry in _scan(path))
-
-
 def _scan(path: Path) -> Iterator[tuple[int, Entry]]:
-    """Each entry with the offset at which it ends."""
+    """Each whole line's entry, with the offset at which it ends. Safe while another process appends."""
     if not path.exists():
         return
     end = 0
@@ -94,7 +80,7 @@ class Journal:
         return len(self._spans)
 
     def __iter__(self) -> Iterator[Entry]:
-        return read_entries(self.path)
+        return (entry for _, entry in _scan(self.path))
 
     def get(self, entry_id: str) -> Entry | None:
         with self._lock:
@@ -166,7 +152,7 @@ class Run:
         self.kind = str(manifest.get("kind"))
 
     def entries(self, journal: str) -> Iterator[Entry]:
-        return read_entries(self.path / f"{journal}.jsonl")
+        return (entry for _, entry in _scan(self.path / f"{journal}.jsonl"))
 
     def records[T: BaseModel](self, journal: str, record: type[T]) -> Iterator[T]:
         try:
@@ -184,10 +170,7 @@ class Run:
         return (self.path / name).read_bytes()
 
     def prompts(self) -> dict[str, str]:
-        return {
-            f"{path.parent.name}/{path.stem}": read_text(path, "prompt file", MAX_PROMPT_BYTES)
-            for path in sorted(self.path.glob("prompts/*/*.md"))
-        }
+        return read_sources(self.path / "prompts")
 
     def result(self) -> dict[str, Any] | None:
         """None while the run is being played, and after a kill."""
@@ -295,12 +278,8 @@ def create_run(
 @contextmanager
 def reopen_run(path: Path) -> Iterator[RunWriter]:
     Run(path)  # refuse what is no run before a lock file is left in it
-    with _locked(path):
-        writer = RunWriter(path)
-        try:
-            yield writer
-        finally:
-            writer.close()
+    with _locked(path), closing(RunWriter(path)) as writer:
+        yield writer
 
 
 def check_out(given: PathLike | None) -> Path | None:
@@ -325,14 +304,19 @@ def _require_empty(path: Path) -> None:
         raise UsageError(f"--out {path} is not empty. Name a new or empty directory.")
 
 
+def new_run_paths(folder: Path, label: str) -> Iterator[Path]:
+    """Where a run that starts now may go: in the first of these that is free."""
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[:60].strip('-')}"
+    return (folder / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
+
+
 def _make_folder(out: Path | None, label: str) -> Path:
     try:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
             return out
         RUNS_FOLDER.mkdir(exist_ok=True)
-        name = f"{datetime.now():%Y%m%d-%H%M%S}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[:60].strip('-')}"
-        for path in (RUNS_FOLDER / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1)):
+        for path in new_run_paths(RUNS_FOLDER, label):
             with suppress(FileExistsError):
                 path.mkdir()
                 break
@@ -343,16 +327,10 @@ def _make_folder(out: Path | None, label: str) -> Path:
     return path
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    lock = filelock.FileLock(path / _LOCK)
+def _locked(path: Path) -> AbstractContextManager[object]:
     try:
-        lock.acquire(blocking=False)
+        return filelock.FileLock(path / _LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise UsageError(f"Another process is playing {path}. Wait for it, or stop it.") from None
     except OSError as error:
         raise UsageError(f"Can't write to {path}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()

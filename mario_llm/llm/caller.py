@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
 from mario_llm.core.errors import UsageError
-from mario_llm.core.events import Listener, Notice, ignore
+from mario_llm.core.events import Listener, Notice, ignore, without_repeats
 from mario_llm.core.files import lower_keys
 from mario_llm.core.prompts import Prompts
 from mario_llm.core.run import Run, RunWriter, derive_seed
@@ -26,12 +26,13 @@ _MAX_WAIT_SECONDS = 300.0
 _MAX_ECHOED_CHARACTERS = 2000
 _AGAIN = "/again"
 _CAP_USED_UP = "the output cap was used up before the reply ended"
+_RAISE_THE_CAP = Notice(f"A reply is invalid: {_CAP_USED_UP}. Raise --max-tokens, or lower --effort.")
 _UNKNOWN_PRICE = "The price of this model is unknown, so --max-cost can't hold. Limit the run with {flag}."
 
 MAX_REPLY_CHARACTERS = 1_000_000
 MAX_DEPTH = 32
 # Each false start may cost a pass over the text, so bounding them keeps the time linear.
-MAX_FALSE_STARTS = 200
+_MAX_FALSE_STARTS = 200
 
 _THINKING_TAG = r"(?:think|thinking|thought|reasoning)"
 _THINKING_END = re.compile(rf"</{_THINKING_TAG}>", re.IGNORECASE)
@@ -117,7 +118,7 @@ class Caller:
         self._budget = budget
         self._seed = seed
         self._on_event = on_event
-        self._said: set[str] = set()
+        self._say_once = without_repeats(on_event)
         self._lock = threading.Lock()
         self._no_vision_note = no_vision_note
         self._drops_pictures = False
@@ -148,7 +149,7 @@ class Caller:
 
     def _read(self, reply: Reply, request: Request) -> dict[str, Any]:
         if reply.finish == "length":
-            self._say_once(f"A reply is invalid: {_CAP_USED_UP}. Raise --max-tokens, or lower --effort.")
+            self._say_once(_RAISE_THE_CAP)
             raise InvalidReply(_CAP_USED_UP)
         if reply.finish == "refusal":
             raise InvalidReply("the model refused to answer")
@@ -179,7 +180,7 @@ class Caller:
             raise
         self._budget.settle(hold, reply.cost_usd or 0.0)
         for note in reply.notes + ([self._unknown_price] if reply.cost_usd is None else []):
-            self._say_once(note)
+            self._say_once(Notice(note))
         return reply
 
     def _complete(self, request: Request, hold: Hold) -> tuple[Reply, float]:
@@ -240,11 +241,6 @@ class Caller:
         ]
         return {"messages": messages, "schema": request.schema}
 
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            self._on_event(Notice(text))
-
 
 def read_object(text: str, expected_keys: Collection[str]) -> dict[str, Any]:
     """The object outside any thinking that has most of the expected keys, with its keys in lower case.
@@ -291,7 +287,7 @@ def _objects(text: str) -> list[dict[str, Any]]:
                 found, position = _DECODER.raw_decode(text, landmark.start())
             except (ValueError, RecursionError) as error:
                 false_starts += 1
-                if false_starts > MAX_FALSE_STARTS:
+                if false_starts > _MAX_FALSE_STARTS:
                     raise InvalidReply("it holds too much broken JSON") from None
                 position, problem, spoils = _after_false_start(text, position, error)
                 spoiled = spoiled or spoils

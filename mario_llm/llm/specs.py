@@ -19,7 +19,7 @@ MARIO = f"{EMBEDDED}/mario"
 """Trained for the game, and for nothing else."""
 GENERALIST = f"{EMBEDDED}/smolvlm2-500m"
 """What `local` means in a play that `MARIO` can't serve."""
-EMBEDDED_NAMES = ("mario", *EMBEDDED_MODELS)
+_EMBEDDED_NAMES = ("mario", *EMBEDDED_MODELS)
 
 _BASELINES = ("blind/random", "blind/run", "blind/hop")
 _FAMILIES = {"openai": r"gpt-|chatgpt-|o\d", "anthropic": r"claude-", "gemini": r"gemini-"}
@@ -131,11 +131,11 @@ def _open_hf(name: str, options: ModelOptions, on_event: Listener, needs_vision:
 
 
 def _embedded_name(model: str) -> str:
-    name = model.lower() or EMBEDDED_NAMES[0]
-    if name not in EMBEDDED_NAMES:
+    name = model.lower() or _EMBEDDED_NAMES[0]
+    if name not in _EMBEDDED_NAMES:
         raise UsageError(
-            f"Unknown embedded model {one_line(model, 100)!r}.{did_you_mean(name, EMBEDDED_NAMES)}\n"
-            f"`local/` takes {', '.join(EMBEDDED_NAMES)}."
+            f"Unknown embedded model {one_line(model, 100)!r}.{did_you_mean(name, _EMBEDDED_NAMES)}\n"
+            f"`local/` takes {', '.join(_EMBEDDED_NAMES)}."
         )
     return name
 
@@ -160,7 +160,7 @@ def _guess(prefix: str, model: str, providers: dict[str, Provider]) -> str:
     before_colon, _, after_colon = word.partition(":")
     if model and (nearest := did_you_mean(prefix, [EMBEDDED, *providers, "blind", "moves"])):
         return nearest
-    if word.lower() in EMBEDDED_NAMES:
+    if word.lower() in _EMBEDDED_NAMES:
         return f" Did you mean '{EMBEDDED}/{word.lower()}'?"
     for name, family in _FAMILIES.items():
         if re.match(family, word, re.IGNORECASE):
@@ -192,7 +192,7 @@ class ProviderInfo:
 
 def list_models() -> list[ProviderInfo]:
     text_only = ", ".join(name for name, entry in EMBEDDED_MODELS.items() if not entry.vision)
-    specs = tuple(f"{EMBEDDED}/{name}" for name in EMBEDDED_NAMES)
+    specs = tuple(f"{EMBEDDED}/{name}" for name in _EMBEDDED_NAMES)
     note = f"On the CPU, with no key or server. mario is trained for the game. Text only: {text_only}."
     listed = [ProviderInfo(EMBEDDED, None, None, False, specs, note)]
     note = "Any transformers chat model, on the GPU if there is one. A folder: hf/./PATH. Needs the hf extra."

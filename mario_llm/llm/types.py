@@ -58,9 +58,8 @@ class ModelOptions:
 
 
 class Model(Protocol):
-    @property
-    def paid(self) -> bool:
-        """Whether a call can cost money."""
+    paid: bool
+    """Whether a call can cost money."""
 
     def complete(self, request: Request) -> Reply:
         """Make one call, with no retry. Raises `ProviderError` if no reply came."""

@@ -15,7 +15,7 @@ from mario_llm.core.files import replacing
 from mario_llm.core.text import one_line
 from mario_llm.memory.records import Draft, Record, data_json, normalised
 
-APPLICATION_ID = int.from_bytes(b"MLLM")
+_APPLICATION_ID = int.from_bytes(b"MLLM")
 FORMAT_VERSION = 1
 FIELDS = [field.name for field in fields(Record)]
 
@@ -94,16 +94,6 @@ class Database:
             with self._transaction("BEGIN IMMEDIATE"):
                 yield self._connection
 
-    @contextmanager
-    def batch(self) -> Iterator[None]:
-        """All the writes in the block are stored together, or none is. Others wait until it ends."""
-        with self._writing():
-            self._is_batching = True
-            try:
-                yield
-            finally:
-                self._is_batching = False
-
     def require_writable(self) -> None:
         """Refuse a read-only memory now, and not at the first write."""
         with self._writing() as connection:
@@ -155,7 +145,7 @@ class Database:
                 self._check_format(peek)
 
     def _check_format(self, connection: sqlite3.Connection) -> None:
-        if _pragma(connection, "application_id") != APPLICATION_ID:
+        if _pragma(connection, "application_id") != _APPLICATION_ID:
             raise self._not_a_memory("it is another program's database")
         version = _pragma(connection, "user_version")
         if version > FORMAT_VERSION:
@@ -190,7 +180,7 @@ class Database:
         with self._writing() as connection:
             if _pragma(connection, "schema_version"):
                 return  # another process was first
-            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             for statement in _SCHEMA:
                 connection.execute(statement)

@@ -44,12 +44,9 @@ _UNKNOWN_PENALTY = 10.0
 
 
 class Embedder(Protocol):
-    @property
-    def name(self) -> str:
-        """Written into a memory file, which then refuses any other."""
-
-    @property
-    def dimensions(self) -> int: ...
+    name: str
+    """Written into a memory file, which then refuses any other."""
+    dimensions: int
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row of length 1 for each text."""

@@ -125,7 +125,7 @@ class Gate:
     def _shortlist(self, query: str, owner: str, kinds: Collection[str] | None) -> list[tuple[Record, str]]:
         """The nearest keys by spelling, and by the embedding of each sentence."""
         with self._store.index(owner) as index:
-            if index.is_empty(kinds) or not query.strip():
+            if not len(index.rows(kinds)) or not query.strip():
                 return []
         vectors = self._store.embedder.embed(sentences(query))
         with self._store.index(owner) as index:

@@ -11,12 +11,12 @@ from mario_llm.core.errors import UsageError
 
 MAX_KEY_CHARACTERS = 2_000
 MAX_TEXT_CHARACTERS = 4_000
-MAX_NAME_CHARACTERS = 200
+_MAX_NAME_CHARACTERS = 200
 MAX_DATA_BYTES = 100_000
-MAX_EVIDENCE = 1_000
-MAX_COUNT = 10**12
+_MAX_EVIDENCE = 1_000
+_MAX_COUNT = 10**12
 # Far from float overflow, so that differences and weighted sums stay finite.
-MAX_MAGNITUDE = 1e15
+_MAX_MAGNITUDE = 1e15
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
@@ -88,27 +88,27 @@ def normalised(text: str) -> str:
 
 def checked(draft: Draft) -> Draft:
     """The draft as it will be stored. Raises `UsageError` if it breaks a limit."""
-    if not 1 <= draft.count <= MAX_COUNT:
-        raise UsageError(f"A memory's count must be from 1 to {MAX_COUNT:,}.")
-    if len(draft.evidence) > MAX_EVIDENCE:
-        raise UsageError(f"A memory can rest on at most {MAX_EVIDENCE:,} others.")
+    if not 1 <= draft.count <= _MAX_COUNT:
+        raise UsageError(f"A memory's count must be from 1 to {_MAX_COUNT:,}.")
+    if len(draft.evidence) > _MAX_EVIDENCE:
+        raise UsageError(f"A memory can rest on at most {_MAX_EVIDENCE:,} others.")
     data_json(draft.data)
     return replace(
         draft,
         text=_checked_text("text", draft.text, MAX_TEXT_CHARACTERS),
-        kind=_checked_text("kind", draft.kind, MAX_NAME_CHARACTERS),
-        owner=draft.owner and _checked_text("owner", draft.owner, MAX_NAME_CHARACTERS),
+        kind=_checked_text("kind", draft.kind, _MAX_NAME_CHARACTERS),
+        owner=draft.owner and _checked_text("owner", draft.owner, _MAX_NAME_CHARACTERS),
         key=None if draft.key is None else _checked_text("key", draft.key, MAX_KEY_CHARACTERS),
-        topic=None if draft.topic is None else _checked_text("topic", draft.topic, MAX_NAME_CHARACTERS),
-        slot=None if draft.slot is None else _checked_text("slot", draft.slot, MAX_NAME_CHARACTERS),
+        topic=None if draft.topic is None else _checked_text("topic", draft.topic, _MAX_NAME_CHARACTERS),
+        slot=None if draft.slot is None else _checked_text("slot", draft.slot, _MAX_NAME_CHARACTERS),
         importance=checked_number("importance", draft.importance),
         created=checked_number("time", draft.created),
     )
 
 
 def checked_number(what: str, number: float) -> float:
-    if abs(number) > MAX_MAGNITUDE or math.isnan(number):
-        raise UsageError(f"A memory's {what} must be a number within ±{MAX_MAGNITUDE:g}.")
+    if abs(number) > _MAX_MAGNITUDE or math.isnan(number):
+        raise UsageError(f"A memory's {what} must be a number within ±{_MAX_MAGNITUDE:g}.")
     return float(number)
 
 

@@ -44,7 +44,7 @@ def retrieve(
     """The owner's best current records that have a key; of two equals, the newer. It only reads."""
     now = checked_number("time", now)
     with store.index(owner) as index:
-        if limit <= 0 or index.is_empty(kinds):
+        if limit <= 0 or not len(index.rows(kinds)):
             return []
     (vector,) = store.embedder.embed([query])
     with store.index(owner) as index:

@@ -55,10 +55,11 @@ class Index:
 
     def rows(self, kinds: Collection[str] | None) -> NDArray[np.intp]:
         """The rows of the current records of these kinds."""
-        return np.flatnonzero(self._wanted(kinds))
-
-    def is_empty(self, kinds: Collection[str] | None) -> bool:
-        return not self._wanted(kinds).any()
+        is_wanted = self._is_current[: len(self.keys)]
+        if kinds is not None:
+            is_wanted_kind = np.array([kind in kinds for kind in self._kind_codes], np.bool_)
+            is_wanted = is_wanted & is_wanted_kind.take(self._kinds[: len(self.keys)])
+        return np.flatnonzero(is_wanted)
 
     def cosines(self, vector: NDArray[np.float32], rows: NDArray[np.intp]) -> NDArray[np.float32]:
         # Gathering a row costs several times as much as multiplying it.
@@ -96,13 +97,6 @@ class Index:
                 self._is_current[self._rows[record_id]] = False
         self._revision = revision
 
-    def _wanted(self, kinds: Collection[str] | None) -> NDArray[np.bool_]:
-        is_current = self._is_current[: len(self.keys)]
-        if kinds is None:
-            return is_current
-        is_wanted_kind = np.array([kind in kinds for kind in self._kind_codes], np.bool_)
-        return is_current & is_wanted_kind.take(self._kinds[: len(self.keys)])
-
     def _reserve(self, needed: int) -> None:
         if needed <= len(self.ids):
             return
@@ -134,9 +128,14 @@ class MemoryStore(Database):
 
     @contextmanager
     def batch(self) -> Iterator[None]:
+        """All the writes in the block are stored together, or none is. Others wait until it ends."""
         try:
-            with super().batch():
-                yield
+            with self._writing():
+                self._is_batching = True
+                try:
+                    yield
+                finally:
+                    self._is_batching = False
         except BaseException:
             self._indexes.clear()  # they may have read what was rolled back
             raise

@@ -1,14 +1,12 @@
 """`Notebook`: the API as a notebook's cells use it."""
 
 import importlib
-import itertools
 import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -17,14 +15,14 @@ from typing import Any
 from mario_llm.api.compare import CompareResult, compare
 from mario_llm.api.memory import Note, correct
 from mario_llm.api.play import play
-from mario_llm.api.runs import kind_of, resume
+from mario_llm.api.runs import resume, run_kind
 from mario_llm.api.town import town_interview, town_report, town_run
 from mario_llm.comparison.estimate import Estimate
 from mario_llm.comparison.settings import read_comparison_file
 from mario_llm.core.errors import Interrupted, MarioError, UsageError
 from mario_llm.core.events import Notice, ignore
 from mario_llm.core.files import PathLike, as_path
-from mario_llm.core.run import RUNS_FOLDER, Run, open_run
+from mario_llm.core.run import RUNS_FOLDER, Run, new_run_paths, open_run
 from mario_llm.core.settings import listed
 from mario_llm.core.text import dollars, one_line
 from mario_llm.game import players
@@ -124,8 +122,7 @@ class Notebook:
     def _start[R](
         self, kind: str, function: Callable[..., R], flags: dict[str, Any], models: Sequence[str] = ()
     ) -> R:
-        stem = f"{datetime.now():%Y%m%d-%H%M%S}-{kind}"
-        paths = (self.folder / (stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+        paths = new_run_paths(self.folder, kind)
         out = as_path(flags.get("out") or next(path for path in paths if not path.exists()))
         with _short_errors():
             return self._spend(function, flags | {"out": out}, out, [*map(_canonical, models)], 0.0)
@@ -133,7 +130,7 @@ class Notebook:
     def _go_on[R](self, function: Callable[..., R], run: PathLike | None, flags: dict[str, Any]) -> R:
         with _short_errors():
             opened = open_run(run, self.folder)
-            models = [*kind_of(opened).models(opened).values()]
+            models = [*run_kind(opened).models(opened).values()]
             spent_usd = sum(charge.usd for charge in read_charges(opened))
             return self._spend(function, flags | {"run": opened.path}, opened.path, models, spent_usd)
 
@@ -197,7 +194,7 @@ def _canonical(spec: str) -> str:
 
 
 def _resume_call(path: Path) -> str:
-    kind = kind_of(run := Run(path))
+    kind = run_kind(run := Run(path))
     needs_code = any(players.kind_of(spec).needs_code for spec in kind.models(run).values())
     player = ", model=YOUR_PLAYER" if needs_code else ""
     return f"{kind.VARIABLE} = notebook.resume({str(path)!r}{player}); {kind.VARIABLE}"

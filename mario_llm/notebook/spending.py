@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from mario_llm.api.runs import kind_of
+from mario_llm.api.runs import run_kind
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import MEGABYTE, read_json, write_json
 from mario_llm.core.run import Run
@@ -61,7 +61,7 @@ class Spending:
 
     def write_off_calls(self, run: Run) -> None:
         """A provider bills the calls that a stopped cell left behind."""
-        kind = kind_of(run)
+        kind = run_kind(run)
         if account := self._accounts.get(_key(run)):
             account.lost_usd += kind.unlogged_calls(run) * self.dearest_call_usd(kind.models(run).values())
             self._save()
@@ -84,7 +84,7 @@ def _key(run: Run) -> str:
 def _account_of(run: Run) -> _Account:
     charges, models = read_charges(run), {}
     with suppress(UsageError):  # the calls of a run whose settings can't be read count too
-        models = kind_of(run).models(run)
+        models = run_kind(run).models(run)
     match run.manifest.get("forked_from"):
         case {"minute": int(minute)}:  # its log starts with calls that its parent paid for
             try:

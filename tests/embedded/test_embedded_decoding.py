@@ -21,14 +21,14 @@ def writer():
 
 def write(writer, properties, seed=0, temperature=1.0):
     """The reply, and the tokens that each run of the model was given."""
-    noise, runs = np.random.default_rng(seed), []
-
-    def logits_after(tokens):
-        runs.append(tokens)
-        return noise.standard_normal(VOCABULARY, np.float32)
-
+    noise, runs, read = np.random.default_rng(seed), [], 0
     schema = {"type": "object", "properties": properties, "required": list(properties)}
-    written = writer.write(schema, Sampling(seed, temperature, max_tokens=200), logits_after)
+    draft = writer.start(schema, Sampling(seed, temperature, max_tokens=200))
+    while not draft.is_over:
+        runs.append(draft.tokens[read:])
+        read = len(draft.tokens)
+        draft.choose(noise.standard_normal(VOCABULARY, np.float32))
+    written = writer.finish(draft)
     assert written.complete and written.text.startswith("{")
     return json.loads(written.text), runs
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from mario_llm.llm.local.conversion import Graph, quantize_rotated, writing_graph
+from mario_llm.llm.local.conversion import quantize_rotated, writing_graph
 from mario_llm.llm.local.runtime import EmbeddingTable, Weights, open_session
 
 MATRIX = np.array([[1.0, -2.5], [0.125, 384.0], [0.0, 3.0]], np.float32)
@@ -26,15 +26,14 @@ def test_embedding_rows_come_back_in_the_order_asked(tmp_path):
     np.testing.assert_array_equal(EmbeddingTable(tmp_path / "table", 2).rows([2, 0, 2]), MATRIX[[2, 0, 2]])
 
 
-@pytest.mark.parametrize("linear", [Graph.rotated_linear, Graph.exact_linear])
-def test_a_linear_layer_stays_close_despite_huge_features_and_rows(tmp_path, linear):
+def test_a_linear_layer_stays_close_despite_huge_features_and_rows(tmp_path):
     noise = np.random.default_rng(0)
     weight, bias, value = (noise.standard_normal(shape, np.float32) for shape in ((96, 256), 96, (1, 4, 256)))
     value[..., 7] *= 50
     value[0, 0] *= 1000
     value[0, 1] = 0
     with writing_graph(tmp_path / "layer.onnx") as graph:
-        result = linear(graph, graph.input("value", np.float32, value.shape), weight, bias)
+        result = graph.rotated_linear(graph.input("value", np.float32, value.shape), weight, bias)
         graph.output(result)
     (actual,) = open_session(tmp_path / "layer.onnx", 1).run(None, {"value": value})
     expected = value @ weight.T + bias

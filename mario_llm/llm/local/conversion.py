@@ -166,11 +166,6 @@ class Graph:
         peaks = self.node("ReduceMax", self.node("Abs", rotated), last_axis)
         return Quantized(self.node("QuantizeLinear", self.node("Div", rotated, peaks), *self._grid()), peaks)
 
-    def exact_linear(self, value: str, weight: Floats, bias: Floats | None = None) -> str:
-        """`value @ weight.T + bias` in float32."""
-        product = self.node("MatMul", value, weight.T)
-        return product if bias is None else self.node("Add", product, bias)
-
     def serialize(self) -> bytes:
         graph = helper.make_graph(self._nodes, "graph", self._inputs, self._outputs, self._constants)
         opsets = [helper.make_opsetid(*opset) for opset in _OPSETS]
@@ -304,6 +299,7 @@ def _embed_patches(graph: Graph, weights: Weights) -> str:
     positions = graph.input("positions", np.int64, [1, "patches"])
     name = f"{_PREFIX}.embeddings"
     kernel = weights[f"{name}.patch_embedding.weight"].reshape(_WIDTH, -1)
-    embedded = graph.exact_linear(patches, kernel, weights[f"{name}.patch_embedding.bias"])
+    product = graph.node("MatMul", patches, kernel.T)
+    embedded = graph.node("Add", product, weights[f"{name}.patch_embedding.bias"])
     placed = graph.node("Gather", weights[f"{name}.position_embedding.weight"], positions)
     return graph.node("Add", embedded, placed)

@@ -26,22 +26,22 @@ from mario_llm.core.text import one_line
 
 
 @dataclass(frozen=True)
-class CatalogEntry:
+class _CatalogEntry:
     repo: str
     vision: bool
     download_bytes: int
 
 
-EMBEDDED_MODELS: dict[str, CatalogEntry] = {
-    "smolvlm2-500m": CatalogEntry("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", True, 2_034_000_000),
-    "smolvlm-256m": CatalogEntry("HuggingFaceTB/SmolVLM-256M-Instruct", True, 517_000_000),
-    "smollm2-1.7b": CatalogEntry("HuggingFaceTB/SmolLM2-1.7B-Instruct", False, 3_425_000_000),
-    "smollm2-135m": CatalogEntry("HuggingFaceTB/SmolLM2-135M-Instruct", False, 271_000_000),
+EMBEDDED_MODELS: dict[str, _CatalogEntry] = {
+    "smolvlm2-500m": _CatalogEntry("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", True, 2_034_000_000),
+    "smolvlm-256m": _CatalogEntry("HuggingFaceTB/SmolVLM-256M-Instruct", True, 517_000_000),
+    "smollm2-1.7b": _CatalogEntry("HuggingFaceTB/SmolLM2-1.7B-Instruct", False, 3_425_000_000),
+    "smollm2-135m": _CatalogEntry("HuggingFaceTB/SmolLM2-135M-Instruct", False, 271_000_000),
 }
 FOR_A_CPU = "HuggingFaceTB/SmolVLM-256M-Instruct"
 FOR_A_GPU = "Qwen/Qwen3-VL-4B-Instruct"
 
-CACHE_VARIABLE = "MARIO_LLM_CACHE"
+_CACHE_VARIABLE = "MARIO_LLM_CACHE"
 _CHECKSUMS = "checksums.json"
 _READ_BYTES = 1 << 20
 _WEIGHTS = "model.safetensors"
@@ -51,7 +51,7 @@ type _Build = Callable[[Mapping[str, Path], Path, Callable[[float], None]], None
 
 
 def cache_root() -> Path:
-    if chosen := os.environ.get(CACHE_VARIABLE):
+    if chosen := os.environ.get(_CACHE_VARIABLE):
         return as_path(chosen).absolute()
     return platformdirs.user_cache_path("mario-llm", appauthor=False)
 
@@ -80,7 +80,7 @@ def converted_folder(
     except OSError as error:
         raise UsageError(
             f"Can't set {repo} up in {folder.parent}: {error.strerror or error}. "
-            f"Free some space there, or set {CACHE_VARIABLE} to another folder."
+            f"Free some space there, or set {_CACHE_VARIABLE} to another folder."
         ) from error
     if not _is_intact(folder):
         raise UsageError(f"The cached model is damaged. Delete {folder} and run again to rebuild it.")
@@ -106,7 +106,7 @@ def _gather(repo: str, files: Sequence[str], size: int, folder: Path, on_event: 
         shutil.rmtree(folder / ".cache", ignore_errors=True)
         # A missing configuration file is not worth announcing as a download of gigabytes.
         if any(name.endswith((".safetensors", ".onnx")) for name in missing):
-            _require_space(folder.parent, 2 * size, CACHE_VARIABLE)
+            _require_space(folder.parent, 2 * size, _CACHE_VARIABLE)
             on_event(_announcement(repo, size))
         _download(repo, missing, size, folder, on_event)
     return paths

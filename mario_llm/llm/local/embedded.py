@@ -231,16 +231,14 @@ class EmbeddedModel(InProcessModel[tuple[Engine, SchemaWriter]]):
         engine, writer = loaded
         prompt = engine.template.render(request.messages)
         input_tokens = _positions_in(prompt)
-        sampling = self._sampling(request, input_tokens, engine.shape.context)
-        started = False
-
-        def logits_after(tokens: Sequence[int]) -> Floats:
-            nonlocal started
-            logits = engine.extend(tokens) if started else engine.start([*prompt, *tokens])
-            started = True
-            return logits
-
-        return input_tokens, writer.write(request.schema, sampling, logits_after)
+        draft = writer.start(request.schema, self._sampling(request, input_tokens, engine.shape.context))
+        read = None  # how many of the draft's tokens the engine has, once it has the prompt
+        while not draft.is_over:
+            unread = draft.tokens[read:]
+            logits = engine.start([*prompt, *unread]) if read is None else engine.extend(unread)
+            read = len(draft.tokens)
+            draft.choose(logits)
+        return input_tokens, writer.finish(draft)
 
 
 def model_folder(name: str, on_event: Listener = ignore) -> Path:

@@ -8,7 +8,6 @@ import random
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -193,19 +192,7 @@ class SchemaWriter:
         self._tokenizer = LLTokenizer(source, n_vocab=vocabulary, eos_token=end_token)
         self._opening = opening
 
-    def write(
-        self, schema: dict[str, Any], sampling: Sampling, logits_after: Callable[[Sequence[int]], _Logits]
-    ) -> Written:
-        """`logits_after` gets the tokens written since its last call."""
-        draft = self.start(schema, sampling)
-        read = 0
-        while not draft.is_over:
-            unread, read = draft.tokens[read:], len(draft.tokens)
-            draft.choose(logits_after(unread))
-        return self.finish(draft)
-
     def start(self, schema: dict[str, Any], sampling: Sampling) -> Draft:
-        """With `finish`, for a model that runs the loop itself."""
         # Left open, an object would let a small model invent fields until the cap.
         closed = {"additionalProperties": False} if "properties" in schema else {}
         body = json.dumps(closed | schema | {"x-guidance": _JSON_STYLE})

@@ -76,6 +76,7 @@ class RemoteModel(ABC):
     """The feature that only this wire format has."""
 
     def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
+        self.paid = endpoint.provider.paid
         self._endpoint = endpoint
         self._options = options
         self._cap = options.max_tokens or DEFAULT_MAX_TOKENS
@@ -112,10 +113,6 @@ class RemoteModel(ABC):
     @abstractmethod
     def _read(self, reply: object) -> Completion | None:
         """None if it is not a model's reply. The SDK checks no type, so any field may hold anything."""
-
-    @property
-    def paid(self) -> bool:
-        return self._endpoint.provider.paid
 
     def complete(self, request: Request) -> Reply:
         """A refused feature is given up for good and the request sent again, since a refusal is free."""

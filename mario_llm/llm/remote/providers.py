@@ -17,7 +17,7 @@ from mario_llm.core.files import MEGABYTE, as_path, read_text
 from mario_llm.core.settings import Table, TomlFile
 from mario_llm.core.text import one_line
 
-PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
+_PROVIDERS_VARIABLE = "MARIO_LLM_PROVIDERS"
 
 _RESERVED_NAMES = ("local", "hf", "blind", "moves", "own")
 _PROVIDER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
@@ -154,9 +154,9 @@ _BUILT_IN: dict[str, dict[str, Any]] = {
 def load_providers() -> dict[str, Provider]:
     """The built-in providers, changed and added to by the file that MARIO_LLM_PROVIDERS names."""
     providers = {name: Provider(**quirks) for name, quirks in _BUILT_IN.items()}
-    if location := os.environ.get(PROVIDERS_VARIABLE, "").strip():
+    if location := os.environ.get(_PROVIDERS_VARIABLE, "").strip():
         path = as_path(location)
-        file = TomlFile(path, read_text(path, f"{PROVIDERS_VARIABLE} file", MEGABYTE))
+        file = TomlFile(path, read_text(path, f"{_PROVIDERS_VARIABLE} file", MEGABYTE))
         for name in file.values:
             providers[name.lower()] = _overridden(file, name)
     return providers
