@@ -22,7 +22,7 @@ from mario_llm.api.town import town_set as town_set
 from mario_llm.api.town import town_whisper as town_whisper
 from mario_llm.comparison.estimate import Estimate as Estimate
 from mario_llm.comparison.scheduler import Tally as Tally
-from mario_llm.core.errors import Interrupted as Interrupted
+from mario_llm.core.errors import Interrupted as _Interrupted
 from mario_llm.core.errors import MarioError as MarioError
 from mario_llm.core.errors import UsageError as UsageError
 from mario_llm.core.events import Event as Event
@@ -46,3 +46,7 @@ from mario_llm.town.runner import TownTicked as TownTicked
 from mario_llm.town.setup import TownEstimate as TownEstimate
 
 models = list_models
+
+class Interrupted(_Interrupted):
+    # The class itself lies in a layer below those of the results, so only here can it name them.
+    result: PlayResult | CompareResult | TownResult

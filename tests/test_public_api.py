@@ -3,6 +3,7 @@
 After an addition, run `python -m tests.test_public_api`. It only ever adds to the listing.
 """
 
+import ast
 import dataclasses
 import inspect
 import re
@@ -102,6 +103,13 @@ def test_every_addition_is_listed():
 def test_every_public_name_is_in_the_manual():
     page = (Path(__file__).parents[1] / "docs/reference/python.md").read_text(encoding="utf-8")
     assert set(mario_llm.__all__) - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+def test_type_checkers_know_what_an_interruption_holds():
+    stub = ast.parse(Path(mario_llm.__file__).with_suffix(".pyi").read_bytes())
+    (declared,) = (node.annotation for node in ast.walk(stub) if isinstance(node, ast.AnnAssign))
+    results = typing.get_args(inspect.signature(mario_llm.resume).return_annotation.__value__)
+    assert ast.unparse(declared) == " | ".join(result.__name__ for result in results)
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if not hasattr(COMMANDS[name], "commands")])

@@ -20,7 +20,7 @@ from mario_llm.api.town import town_interview, town_report, town_run
 from mario_llm.comparison.estimate import Estimate
 from mario_llm.comparison.settings import read_comparison_file
 from mario_llm.core.errors import Interrupted, MarioError, UsageError
-from mario_llm.core.events import Notice, ignore
+from mario_llm.core.events import Displayable, Notice, ignore
 from mario_llm.core.files import PathLike, as_path
 from mario_llm.core.run import RUNS_FOLDER, Run, new_run_paths, open_run
 from mario_llm.core.settings import listed
@@ -43,7 +43,7 @@ from mario_llm.town.setup import TownEstimate
 DRIVE = Path("/content/drive")
 
 
-class Notebook:
+class Notebook(Displayable):
     """Runs that show themselves live, take keys from Colab's secrets, and share one budget in dollars.
 
     Each method takes the arguments of the function of its name. With `drive`, runs and memory are kept on
@@ -113,12 +113,6 @@ class Notebook:
         with LivePanel() as panel:
             panel(Notice(f"The file is {as_path(file).resolve()}"))
 
-    def _repr_html_(self) -> str:
-        return cells.output(
-            cells.line(f"Spent: {dollars(self.spent_usd)} of {dollars(self.budget)}, over all cells."),
-            cells.line(f"Runs and memory are kept in {self.folder}", "quiet"),
-        )
-
     def _start[R](
         self, kind: str, function: Callable[..., R], flags: dict[str, Any], models: Sequence[str] = ()
     ) -> R:
@@ -185,6 +179,14 @@ class Notebook:
             f"{dollars(self.spent_usd)} is spent over all cells, and another call could "
             f"pass the budget of {dollars(self.budget)}. Raise it, run the settings again, and {then}"
         )
+
+
+@cells.shows(Notebook)
+def _cell(notebook: Notebook) -> list[str]:
+    return [
+        cells.line(f"Spent: {dollars(notebook.spent_usd)} of {dollars(notebook.budget)}, over all cells."),
+        cells.line(f"Runs and memory are kept in {notebook.folder}", "quiet"),
+    ]
 
 
 def _canonical(spec: str) -> str:

@@ -96,3 +96,9 @@ def test_text_stays_text_in_every_result(monkeypatch):
         assert "&lt;img src=x" in html and "<img" not in html
     shutil.rmtree(run.run)
     assert "is not a run" in run._repr_html_()
+
+
+def test_a_notebook_shows_a_damaged_record_of_spending_without_a_traceback():
+    notebook = Notebook()
+    (notebook.folder / "spending.json").write_text("{", encoding="utf-8")
+    assert "is damaged. Delete it" in notebook._repr_html_()
