@@ -152,6 +152,20 @@ def test_a_when_correction_follows_the_models_own_description(tmp_path, memory):
     assert ["Take a run-up." in call.text for call in server.calls] == [False, False, True, False]
 
 
+def test_a_coach_who_repeats_the_words_with_another_move_is_obeyed_in_the_same_run(tmp_path, memory):
+    pause, holds = threading.Event(), iter((5, 6))
+
+    def coach(shown):
+        hold = next(holds, None)
+        return hold and Correction("Run on.", shown.steps[0].step, "run right", hold)
+
+    (tmp_path / "moves.json").write_text('{"moves": [["noop", 1]]}', encoding="utf-8")
+    options = {"coach": coach, "pause": pause, "on_event": lambda _: pause.set(), "no_video": True}
+    model = f"moves/{tmp_path / 'moves.json'}"
+    result = mario_llm.play(model=model, memory=memory, attempts=3, out=tmp_path / "run", **options)
+    assert [[note.frames for note in step.recalled] for step in steps_of(result.run)] == [[], [5], [6]]
+
+
 def test_a_coach_is_asked_once_for_each_death_or_request(tmp_path, memory):
     pauses, pause = [], threading.Event()
 

@@ -70,7 +70,7 @@ class Recall:
     def __init__(self, store: MemoryStore) -> None:
         self._store = store
         self._gate = Gate(store, synonyms=SYNONYMS, names=NAMES)
-        self._parsed: dict[int, Note] = {}
+        self._parsed: dict[int, tuple[Record, Note]] = {}
 
     def at_place(self, stage: Stage, position: Position, trail: Sequence[Step]) -> list[Note]:
         """Notes for here and for just ahead: corrections first, and failed lessons last."""
@@ -81,8 +81,8 @@ class Recall:
             if record.id in spent or (place := (note := self._note(record)).place) is None:
                 continue
             if (ahead := _ahead(note, place, position, trail[-1] if trail else None)) is not None:
-                scores = {"weight": record.importance, "pixels_off": place.x - position.x}
-                failed = note.kind == "lesson" and record.importance < _FAILED_BELOW_WEIGHT
+                scores = {"weight": note.weight, "pixels_off": place.x - position.x}
+                failed = note.kind == "lesson" and note.weight < _FAILED_BELOW_WEIGHT
                 found.append(_scored(note, scores, ahead=ahead, failed=failed))
         found.sort(key=lambda note: (note.ahead, -note.scores["weight"]))
         lessons = [note for note in found if note.kind != "correction"]
@@ -105,10 +105,10 @@ class Recall:
         ]
 
     def _note(self, record: Record) -> Note:
-        """Parsed once, since every decision visits every note of the stage. Its weight may be stale."""
-        if record.id not in self._parsed:
-            self._parsed[record.id] = Note.of(record)
-        return self._parsed[record.id]
+        """Parsed only when it has changed, since every decision visits every note of the stage."""
+        if record.id not in self._parsed or self._parsed[record.id][0] != record:
+            self._parsed[record.id] = record, Note.of(record)
+        return self._parsed[record.id][1]
 
 
 def _followed(step: Step) -> list[Note]:
