@@ -32,9 +32,10 @@ from mario_llm.memory.store import MemoryStore
 KIND = "compare"
 STICKY = 0.25
 MAX_ARMS = 64
-MAX_EPISODES = 1000
+_MAX_EPISODES = 1000
 MAX_JOBS = 256
 SHARED_FOLDER = "_shared"
+FAILURES_JOURNAL = "failures"
 _DEFAULT_PROVIDER_LIMIT = 16
 _INPUTS_FILE = "inputs.json"
 _MAX_INPUTS_BYTES = 50 * MEGABYTE
@@ -121,7 +122,7 @@ class Grid(Settings):
     FLAGS: ClassVar = {"stages": "stage", "limits": "limit"}
 
     stages: tuple[str, ...] = Field(default=("1-1",), min_length=1)
-    episodes: int = Field(default=5, ge=1, le=MAX_EPISODES)
+    episodes: int = Field(default=5, ge=1, le=_MAX_EPISODES)
     seed: int = 0
     max_cost: float = Field(default=1, ge=0)
     max_decisions: int | None = Field(default=None, ge=1)
@@ -298,13 +299,17 @@ class EpisodeSummary:
 
 def unplayed(run: Run, comparison: Comparison) -> list[Slot]:
     """The episodes that have yet to be played, in whole or in part."""
-    return [slot for slot in comparison.slots() if finished_result(run.path, slot) is None]
+    return [slot for slot in comparison.slots() if not _is_played(run.path / slot.directory, slot)]
 
 
-def finished_result(root: Path, slot: Slot) -> PlayResult | None:
-    path = root / slot.directory
+def _is_played(path: Path, slot: Slot) -> bool:
     result = stored_result(Run(path)) if (path / "result.json").exists() else None
-    return result if result is not None and is_finished(result, slot.settings) else None
+    return result is not None and is_finished(result, slot.settings)
+
+
+def noted_failures(run: Run) -> dict[object, str]:
+    """By an episode's directory, the last word on why it is missing."""
+    return {entry.get("episode"): str(entry.get("message", "")) for entry in run.entries(FAILURES_JOURNAL)}
 
 
 def read_episode(root: Path, slot: Slot, failure: str = "") -> EpisodeSummary:

@@ -20,9 +20,9 @@ from mario_llm.comparison.grid import (
     Grid,
     Inputs,
     Role,
-    finished_result,
     is_remote,
     read_episode,
+    unplayed,
 )
 from mario_llm.comparison.settings import FILE_KEYS, SHARED_KEYS, GivenArm, GivenSettings
 from mario_llm.core.errors import UsageError, did_you_mean
@@ -403,10 +403,7 @@ def draft_extension(
 
 
 def _unfinished_arms(run: Run, comparison: Comparison) -> list[Arm]:
-    folders: set[str] = set()
-    for slot in comparison.slots():
-        if slot.arm.folder not in folders and finished_result(run.path, slot) is None:
-            folders.add(slot.arm.folder)
+    folders = {slot.arm.folder for slot in unplayed(run, comparison)}
     return [arm for arm in comparison.arms if arm.folder in folders]
 
 

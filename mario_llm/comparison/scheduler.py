@@ -17,6 +17,7 @@ from typing import Literal, Protocol
 from mario_llm.comparison.estimate import call_price_usd, is_paid
 from mario_llm.comparison.grid import (
     CONTENDERS,
+    FAILURES_JOURNAL,
     NO_SERVER,
     WHY_MISSING,
     Arm,
@@ -25,11 +26,12 @@ from mario_llm.comparison.grid import (
     Inputs,
     Server,
     Slot,
+    noted_failures,
     prepare_episode,
     read_episode,
     unplayed,
 )
-from mario_llm.comparison.summary import FAILURES_JOURNAL, Summary, summarise
+from mario_llm.comparison.summary import Summary, summarise
 from mario_llm.core.errors import MarioError, UsageError
 from mario_llm.core.events import Event, Listener, Notice
 from mario_llm.core.run import RunWriter
@@ -198,7 +200,7 @@ class Scheduler:
         self._playing: dict[threading.Thread, Slot] = {}
         self._inbox = queue.SimpleQueue[Event | tuple[threading.Thread, str | BaseException]]()
         self._failures = run.journal(FAILURES_JOURNAL)
-        self._noted = {entry.get("episode"): entry.get("message") for entry in self._failures}
+        self._noted = noted_failures(run)
 
     def play(self) -> tuple[Summary, Outcome, str]:
         """The comparison as it then stands, with its outcome and the reasons for that."""

@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from mario_llm.comparison.grid import CONTENDERS, Arm, Comparison, EpisodeSummary, Role, read_episode
+from mario_llm.comparison.grid import (
+    CONTENDERS,
+    Arm,
+    Comparison,
+    EpisodeSummary,
+    Role,
+    noted_failures,
+    read_episode,
+)
 from mario_llm.comparison.statistics import (
     ALPHA,
     MIN_EPISODES,
@@ -32,7 +40,6 @@ type Measure = Literal["progress", "x"]
 type Question = Literal["models", "blind", "control"]
 """Which model is better, does one beat the blind, and does it beat its own control."""
 
-FAILURES_JOURNAL = "failures"
 _NOT_DISTINGUISHABLE = "not distinguishable"
 _TOO_FEW = "too few episodes"
 
@@ -335,10 +342,7 @@ class Summary:
 def summarise(run: Run) -> Summary:
     """Works on a comparison in any state, also while it is being played."""
     comparison = Comparison.of(run)
-    grid = comparison.settings
-    failures = {
-        entry.get("episode"): str(entry.get("message", "")) for entry in run.entries(FAILURES_JOURNAL)
-    }
+    grid, failures = comparison.settings, noted_failures(run)
     leagues = [arm.league for arm in comparison.arms]
     arms = sorted(comparison.arms, key=lambda arm: leagues.index(arm.league))
     played: dict[str, list[EpisodeSummary]] = {arm.name: [] for arm in arms}

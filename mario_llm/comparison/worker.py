@@ -145,7 +145,7 @@ class EmulatorPool:
     def close(self, keep: int = 0) -> None:
         with self._lock:
             while len(self._idle) > keep:
-                self._idle.pop(0)[1].__exit__()
+                self._idle.pop(0)[1].close()
 
 
 class _InterruptibleModel:

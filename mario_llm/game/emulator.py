@@ -5,8 +5,9 @@ import io
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -106,7 +107,7 @@ class _LeanEnv(SuperMarioBrosEnv):  # type: ignore[misc]
         return super()._get_info() if self.done else {}
 
 
-class Game:
+class Game(AbstractContextManager["Game"]):
     def __init__(self, stage: Stage, keep_earlier_frames: bool = False) -> None:
         self.stage = stage
         self._env = _LeanEnv(lost_levels=stage.lost, target=(stage.world, stage.level))
@@ -120,9 +121,6 @@ class Game:
         self.held = Action.NOOP
         self.ending: Literal["cleared", "died", "timed_out"] | None = None
         self.start = self.snapshot()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mario_llm.core.run import derive_random, derive_seed
 from mario_llm.game.emulator import Game
-from mario_llm.game.learning.learner import Learner, Recollection
+from mario_llm.game.learning.learner import Learner
 from mario_llm.game.learning.rewinds import Checkpoints
 from mario_llm.game.players.base import Decision, Moment, Player, Turn
 from mario_llm.game.protocols import MAX_INVALID_IN_A_ROW, STUCK_FRAMES, Action, Move, Protocol
@@ -44,12 +44,12 @@ def play_attempt(
     for number in itertools.count(first):
         if limit is not None and number > limit:
             raise _DecisionLimit
-        memories = learner.recall(number, controller.attempt, trail, rewound) if learner else Recollection()
-        turn = Turn(number, number - first, game, trail, memories.recalled, memories.tried)
+        recalled, tried = learner.recall(number, controller.attempt, trail, rewound) if learner else ((), ())
+        turn = Turn(number, number - first, game, trail, recalled, tried)
         decision = player.decide(turn)
         if decision is None:
             return
-        step = controller.play(turn, decision, rewound, memories.stop_at)
+        step = controller.play(turn, decision, rewound)
         trail = (*trail[1 - kept :], Moment(step, decision.png))
         yield step
         if checkpoints and not step.ending:
@@ -79,8 +79,10 @@ class Controller:
     after_frame: Callable[[Game], None] | None = None
     _invalid_in_a_row: int = 0
 
-    def play(self, turn: Turn, decision: Decision, rewound: bool = False, stop_at: int | None = None) -> Step:
+    def play(self, turn: Turn, decision: Decision, rewound: bool = False) -> Step:
         game, move, before = self.game, decision.move, self.game.position()
+        # The player gets a turn at the next remembered place.
+        stop_at = min((before.x + note.ahead for note in turn.recalled if note.ahead), default=None)
         is_plain = self.exact or self.protocol.fixed_hold or decision.invalid
         actions = held(move) if is_plain else precise(game, move, stop_at, self.scoring)
         if self.sticky and not self.exact:

@@ -10,7 +10,7 @@ from mario_llm.core.errors import UsageError, did_you_mean, first_problem
 from mario_llm.core.files import MEGABYTE, lower_keys, read_json
 from mario_llm.core.text import any_case, one_line
 from mario_llm.game.emulator import Position
-from mario_llm.game.protocols import ACTION_WORDS, MAX_HOLD, Action, parse_action, whole_number
+from mario_llm.game.protocols import MAX_HOLD, Action, action_words, parse_action, whole_number
 from mario_llm.game.stages import Stage, parse_stage
 from mario_llm.memory.records import Draft, Record, checked
 
@@ -87,7 +87,7 @@ class Note(BaseModel):
     def _any_name(cls, name: Any) -> Action | None:
         action = None if name is None else parse_action(name)
         if name is not None and action is None:
-            raise ValueError(f"The actions are: {ACTION_WORDS}")
+            raise ValueError(f"The actions are: {action_words()}")
         return action
 
     @property

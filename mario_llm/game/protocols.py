@@ -93,9 +93,6 @@ def action_words(actions: Sequence[Action] = tuple(Action)) -> str:
     return ", ".join(action.word for action in actions)
 
 
-ACTION_WORDS = action_words()
-
-
 def action_choices(actions: Sequence[Action]) -> str:
     return f"0 to {len(actions) - 1}, or: {action_words(actions)}"
 

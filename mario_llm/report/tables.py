@@ -14,8 +14,6 @@ from mario_llm.comparison.summary import ArmSummary, Figures, Summary
 from mario_llm.core.files import write_bytes
 from mario_llm.core.text import dollars, duration, one_line
 
-_QUESTIONS = {"models": "", "blind": " (strongest baseline)", "control": ""}
-
 
 @dataclass(frozen=True)
 class Table:
@@ -51,7 +49,7 @@ def difference_table(summary: Summary) -> Table:
     rows = (
         (
             test.first,
-            test.second + _QUESTIONS[test.question],
+            test.second + (" (strongest baseline)" if test.question == "blind" else ""),
             f"{test.by.value:+.1f}"
             + (" ({:+.1f} to {:+.1f})".format(*test.by.interval) if test.by.interval else ""),
             "-" if test.p is None else "<0.001" if test.p < 0.001 else f"{test.p:.3f}",
@@ -75,7 +73,7 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
     rows = []
     for arm in arms:
         figures = arm.overall if stage is None else arm.stages[stage]
-        cells = {"Arm": arm.name, "Kind": ", ".join(kind_of(arm, stage)), "Rank": str(arm.rank or "-")}
+        cells = {"Arm": arm.name, "Kind": ", ".join(_labels_of(arm, stage)), "Rank": str(arm.rank or "-")}
         cells |= _cells(figures, rewinds="with rewinds" in arm.labels) | {"Verdict": arm.verdict}
         if stage is not None:
             del cells["Rank"], cells["Verdict"]
@@ -87,7 +85,7 @@ def _figures_table(title: str, arms: Sequence[ArmSummary], stage: int | None) ->
     return Table(title, tuple(rows[0]), tuple(tuple(cells.values()) for cells in rows))
 
 
-def kind_of(arm: ArmSummary, stage: int | None) -> tuple[str, ...]:
+def _labels_of(arm: ArmSummary, stage: int | None) -> tuple[str, ...]:
     """On the stage of this index, or over all."""
     labels = arm.labels if stage is None else arm.stage_labels[stage]
     return labels if arm.protocol == "precise" else (*labels, arm.protocol)
@@ -224,7 +222,7 @@ def _escaped(text: str) -> str:
 def _results_csv(summary: Summary) -> bytes:
     rows = (
         (
-            *(arm.name, arm.model, ", ".join(kind_of(arm, stage)), arm.league, figures.stage or "all"),
+            *(arm.name, arm.model, ", ".join(_labels_of(arm, stage)), arm.league, figures.stage or "all"),
             *(*_spread(figures.progress), *_spread(figures.x), *(figures.clear_interval or (None, None))),
             *(getattr(figures, name) for name in _FIGURE_COLUMNS.split()),
             *((None, None) if figures.stage else (arm.rank, arm.verdict)),

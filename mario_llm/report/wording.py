@@ -1,4 +1,4 @@
-"""A play and its moves in plain words, for a terminal or a notebook."""
+"""A play and its moves in plain words, for a terminal, a notebook or a page."""
 
 from typing import TYPE_CHECKING
 
@@ -14,17 +14,23 @@ def heading(play: "Started | PlayResult") -> str:
 
 
 def headline(result: "PlayResult") -> str:
-    far = f"x={result.x}" if result.progress is None else f"{result.progress:g}% (x={result.x})"
+    far = score(result.progress, result.x) + ("" if result.progress is None else f" (x={result.x})")
     outcome = result.outcome.replace("_", " ") + ("" if result.scored else ", not scored,")
     return f"{heading(result)}: {outcome} at {far}"
 
 
+def score(progress: float | None, x: float) -> str:
+    return f"x={x:g}" if progress is None else f"{progress:g}%"
+
+
+def play_counts(attempts: int, decisions: int, deaths: int, rewinds: int) -> list[str]:
+    best_of = [f"best of {attempts} attempts"] if attempts > 1 else []
+    rewound = [counted(rewinds, "rewind")] if rewinds else []
+    return [*best_of, counted(decisions, "decision"), counted(deaths, "death"), *rewound]
+
+
 def totals(result: "PlayResult") -> str:
-    counts = [counted(result.decisions, "decision"), counted(result.deaths, "death")]
-    if result.attempts > 1:
-        counts.insert(0, f"best of {result.attempts} attempts")
-    if result.rewinds:
-        counts.append(counted(result.rewinds, "rewind"))
+    counts = play_counts(result.attempts, result.decisions, result.deaths, result.rewinds)
     if result.calls:
         tokens = counted(result.input_tokens + result.output_tokens, "token")
         latency = f"{result.model_seconds / result.calls:.1f} s each"
@@ -35,7 +41,7 @@ def totals(result: "PlayResult") -> str:
 
 
 def reach(moved: "Moved") -> str:
-    return f"x={moved.x}" if moved.progress is None else f"{moved.progress:g}%"
+    return score(moved.progress, moved.x)
 
 
 def move(moved: "Moved") -> str:

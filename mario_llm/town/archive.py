@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Self
+from contextlib import AbstractContextManager, contextmanager
 
 from pydantic import ValidationError
 
@@ -50,7 +49,7 @@ def latest_town(run: Run) -> Town:
     return town
 
 
-class Archive:
+class Archive(AbstractContextManager["Archive"]):
     """The town as its last whole tick left it, with its memory."""
 
     def __init__(self, run: RunWriter, embedder: Embedder, on_event: Listener) -> None:
@@ -64,9 +63,6 @@ class Archive:
         except BaseException:
             self.store.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.store.close()

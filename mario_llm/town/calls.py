@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -93,15 +94,12 @@ class _Asker:
         self._failed_this_tick.clear()
 
 
-class _Workers:
+class _Workers(AbstractContextManager["_Workers"]):
     """Threads that stop asking as soon as one job fails. With one job, all runs in the caller's thread."""
 
     def __init__(self, jobs: int, stop: Stop) -> None:
         self._pool = ThreadPoolExecutor(jobs, "town") if jobs > 1 else None
         self._stop = stop
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Waits for the calls in flight: they are paid for, so their replies must reach the log."""

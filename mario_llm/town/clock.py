@@ -3,14 +3,13 @@
 import datetime
 import re
 import unicodedata
+from calendar import Day, Month
 from dataclasses import dataclass
 
 TICK = 5
 HOUR = 60
 DAY = 24 * HOUR
 
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_MONTHS = "January February March April May June July August September October November December"
 _TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::00)?|h)? ?(?:([ap])\.? ?m\.?)?")
 _NAMED_TIME = re.compile(r"\b(?:\d{1,2}(?::\d\d)? ?[ap]\.?m|\d{1,2}:\d\d|noon)\b")
 _JAPANESE = re.compile(r"(午前|午後)?(\d{1,2})時(?:(半)|(\d{1,2})分)?")
@@ -68,11 +67,11 @@ class Calendar:
         return self.first_day + datetime.timedelta(days=minute // DAY)
 
     def weekday(self, minute: int) -> str:
-        return _WEEKDAYS[self.date(minute).weekday()]
+        return Day(self.date(minute).weekday()).name.title()
 
     def day(self, minute: int) -> str:
         date = self.date(minute)
-        return f"{self.weekday(minute)} {date.day} {_MONTHS.split()[date.month - 1]}"
+        return f"{self.weekday(minute)} {date.day} {Month(date.month).name.title()}"
 
     def moment(self, minute: int) -> str:
         return f"{self.day(minute)}, {time_of_day(minute)}"

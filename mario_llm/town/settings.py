@@ -16,14 +16,14 @@ KIND = "town"
 MAX_HOURS = 24 * 366
 MAX_JOBS = 256
 
-type Faculty = Literal["reflection", "planning", "memory"]
+type _Faculty = Literal["reflection", "planning", "memory"]
 
 
 class TownSettings(CallSettings):
     hours: float = Field(gt=0, le=MAX_HOURS)
     """A total over the run and its resumes."""
     jobs: int = Field(default=1, ge=1, le=MAX_JOBS)
-    without: tuple[Faculty, ...] = ()
+    without: tuple[_Faculty, ...] = ()
     prompt_style: Literal["full", "brief"] = "full"
 
     _any_case = field_validator("prompt_style", mode="before")(any_case)
@@ -36,7 +36,7 @@ class TownSettings(CallSettings):
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        require_town(run)
+        _require_town(run)
         return super().of(run)
 
     @property
@@ -60,11 +60,11 @@ class TownSettings(CallSettings):
         return self.remembers and "reflection" not in self.without
 
 
-def require_town(run: Run) -> None:
+def _require_town(run: Run) -> None:
     if run.kind != KIND:
         raise UsageError(f"{run.path} is not a town. Give a directory that `town run` wrote.")
 
 
 def scenario_of(run: Run) -> Scenario:
-    require_town(run)
+    _require_town(run)
     return stored(Scenario, run, run.manifest.get("scenario"), "scenario")

@@ -9,7 +9,8 @@ import pytest
 import mario_llm
 from mario_llm.core.run import reopen_run
 from mario_llm.game.settings import PlaySettings
-from mario_llm.report.pages.document import memory_place, without_folders
+from mario_llm.report.pages.document import without_folders
+from mario_llm.report.pages.run_page import memory_place
 from tests.pages.runs import entries, rewrite
 from tests.support.mario import run_command
 

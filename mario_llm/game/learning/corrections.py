@@ -10,7 +10,7 @@ from mario_llm.core.text import one_line
 from mario_llm.game.emulator import Game, Screen
 from mario_llm.game.notes import CLOCK, MAX_WEIGHT, Note, Place
 from mario_llm.game.players.base import FAILURES, describe_result
-from mario_llm.game.protocols import ACTION_WORDS, MAX_HOLD, parse_action
+from mario_llm.game.protocols import MAX_HOLD, action_words, parse_action
 from mario_llm.game.steps import Step
 from mario_llm.memory.records import Change, checked
 from mario_llm.memory.store import MemoryStore
@@ -62,7 +62,7 @@ def checked_correction(
     if when is not None and not one_line(when):
         raise UsageError('--when is empty. Describe the situation, such as "a pit is just ahead".')
     if action is not None and parse_action(action) is None:
-        raise UsageError(f"Unknown action {one_line(str(action), 40)!r}. The actions are: {ACTION_WORDS}.")
+        raise UsageError(f"Unknown action {one_line(str(action), 40)!r}. The actions are: {action_words()}.")
     if frames is not None and not 1 <= frames <= MAX_HOLD:
         raise UsageError(f"--frames must be from 1 to {MAX_HOLD}, not {frames}.")
     note = Note(

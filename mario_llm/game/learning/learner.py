@@ -143,14 +143,6 @@ def _scored(note: Note, scores: dict[str, float], **changes: object) -> Note:
     return note.model_copy(update={"scores": rounded, **changes})
 
 
-@dataclass(frozen=True)
-class Recollection:
-    recalled: Sequence[Note] = ()
-    tried: Sequence[Move] = ()
-    stop_at: int | None = None
-    """The x of the next remembered place, at which the player should get a turn."""
-
-
 def reflection_settings(settings: PlaySettings) -> ReflectionSettings:
     """One call for every few lessons. Placed lessons have no key, so the latest ones are the evidence."""
     brief = settings.prompt_style == "brief"
@@ -189,14 +181,16 @@ class Learner:
         self._made: dict[bytes, list[Move]] = defaultdict(list)
         self._on_trial: dict[int, Note] = {}
 
-    def recall(self, number: int, attempt: int, trail: Sequence[Moment], rewound: bool) -> Recollection:
+    def recall(
+        self, number: int, attempt: int, trail: Sequence[Moment], rewound: bool
+    ) -> tuple[list[Note], tuple[Move, ...]]:
+        """The `recalled` and the `tried` of the next `Turn`."""
         if attempt != self._attempt:
             self._attempt, self._now = attempt, self.store.advance(self._operation("attempt", attempt), CLOCK)
-        position = self.game.position()
         steps = [moment.step for moment in trail]
 
         def look_up() -> Entry:
-            found = self._recall.at_place(self.game.stage, position, steps)
+            found = self._recall.at_place(self.game.stage, self.game.position(), steps)
             if description := next((step.explanation for step in reversed(steps) if step.explanation), ""):
                 found += self._recall.for_description(description)
             # A memory outlives protocols, so it may name an action that this one lacks.
@@ -214,8 +208,7 @@ class Learner:
         recalled = [
             note.model_copy(update={"failed": True}) if _was_tried(note, tried) else note for note in recalled
         ]
-        stops = [position.x + note.ahead for note in recalled if note.ahead]
-        return Recollection(recalled, tried, min(stops, default=None))
+        return recalled, tried
 
     def review(self, trail: Sequence[Moment], stalled: bool) -> None:
         """After each step. `stalled` says that the game is about to be rewound for want of new ground."""

@@ -14,7 +14,7 @@ _PUSH_FRAMES = 8
 
 
 @dataclass
-class Checkpoint:
+class _Checkpoint:
     snapshot: Snapshot
     trail: tuple[Moment, ...]
     tries: int = 0
@@ -27,20 +27,20 @@ class Checkpoints:
         self._game = game
         self._seed = seed
         self._patience_frames = patience_frames
-        self._news_frame = 0
-        self._cells: dict[tuple[int, int, int], Checkpoint] = {(-1, 0, 0): Checkpoint(game.start, ())}
-        self._decisions_without_news = 0
+        self._new_cell_frame = 0
+        self._cells: dict[tuple[int, int, int], _Checkpoint] = {(-1, 0, 0): _Checkpoint(game.start, ())}
+        self._decisions_since_new_cell = 0
 
     @property
     def stalled(self) -> bool:
-        has_had_time = self._game.frame - self._news_frame >= self._patience_frames
-        return has_had_time and self._decisions_without_news >= _PATIENCE_DECISIONS
+        has_had_time = self._game.frame - self._new_cell_frame >= self._patience_frames
+        return has_had_time and self._decisions_since_new_cell >= _PATIENCE_DECISIONS
 
     def visit(self, trail: tuple[Moment, ...]) -> None:
         """Note where the last step of the trail left Mario, alive."""
-        self._decisions_without_news += 1
+        self._decisions_since_new_cell += 1
         if len(trail) > 1 and all(_is_blocked(moment.step) for moment in trail[-2:]):
-            self._decisions_without_news = _PATIENCE_DECISIONS
+            self._decisions_since_new_cell = _PATIENCE_DECISIONS
             return
         position = trail[-1].step.after
         if position.footing == "air":
@@ -48,8 +48,8 @@ class Checkpoints:
         cell = (position.area, position.x // _CELL_PIXELS, position.y // _CELL_PIXELS)
         known = self._cells.get(cell)
         if known is None:
-            self._decisions_without_news, self._news_frame = 0, self._game.frame
-            self._cells[cell] = Checkpoint(self._game.snapshot(), trail)
+            self._decisions_since_new_cell, self._new_cell_frame = 0, self._game.frame
+            self._cells[cell] = _Checkpoint(self._game.snapshot(), trail)
         elif known.tries or self._game.frame < known.snapshot.frame:
             # A checkpoint that has been tried may be doomed, and a quicker one leaves more time.
             known.snapshot, known.trail = self._game.snapshot(), trail
@@ -58,14 +58,14 @@ class Checkpoints:
         """Restore the game, and return the trail that led there."""
         chance = derive_random(self._seed, "rewind", step_number)
 
-        def promise(checkpoint: Checkpoint) -> float:
+        def promise(checkpoint: _Checkpoint) -> float:
             lost = _PIXELS_LOST_PER_TRY * checkpoint.tries
             return checkpoint.snapshot.odometer.distance - lost + chance.uniform(0, _CELL_PIXELS)
 
         checkpoint = max(self._cells.values(), key=promise)
         checkpoint.tries += 1
         self._game.restore(checkpoint.snapshot)
-        self._decisions_without_news, self._news_frame = 0, self._game.frame
+        self._decisions_since_new_cell, self._new_cell_frame = 0, self._game.frame
         return checkpoint.trail
 
 

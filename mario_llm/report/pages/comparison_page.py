@@ -1,9 +1,7 @@
 """The page of a comparison: its tables and plots, and the way down to each episode."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from mario_llm.comparison.grid import Comparison, EpisodeSummary
@@ -16,6 +14,7 @@ from mario_llm.report.pages.document import PAGE_FILE, price, write_page
 from mario_llm.report.pages.run_page import write_run_page
 from mario_llm.report.plots import write_plots
 from mario_llm.report.tables import difference_table, overall_tables, stage_tables
+from mario_llm.report.wording import score
 
 _TASK = "Writing the episodes' pages"
 _EPISODE_DEPTH = 4
@@ -55,24 +54,13 @@ def _caption(arm: str, number: int) -> str:
     return f"Episode {number} of {arm}"
 
 
-@dataclass(frozen=True)
-class Tile:
-    """One episode in the grid."""
-
-    number: int
-    outcome: str
-    score: str
-    words: str
-    link: str | None
-
-
 def write_comparison_page(run: Run, on_event: Listener) -> Path:
     summary = summarise(run)
     with_page = _write_episode_pages(summary, on_event)
-    tiles: dict[tuple[str, str], list[Tile]] = defaultdict(list)
+    tiles = defaultdict(list)
     reasons = Counter(episode.missing for episode in summary.episodes if episode.missing)
     for episode in summary.episodes:
-        tiles[episode.arm, episode.stage].append(_tile(episode, with_page))
+        tiles[episode.arm, episode.stage].append(_tile(episode, episode.directory in with_page))
     return write_page(
         run.path,
         "comparison.html",
@@ -95,14 +83,13 @@ def write_comparison_page(run: Run, on_event: Listener) -> Path:
     )
 
 
-def _tile(episode: EpisodeSummary, with_page: Collection[str]) -> Tile:
-    # The last decision is the one that ended the episode.
-    link = f"{episode.directory}/{PAGE_FILE}#step={episode.decisions}"
-    score = "–"
-    if episode.scored:
-        score = f"x={episode.x:g}" if episode.progress is None else f"{episode.progress:g}%"
+def _tile(episode: EpisodeSummary, has_page: bool) -> dict[str, object]:
     attempts = len(episode.attempts)
-    words = f"mean of {attempts}" if attempts > 1 else episode.outcome.replace("_", " ")
-    return Tile(
-        episode.number, episode.outcome, score, words, link if episode.directory in with_page else None
-    )
+    return {
+        "number": episode.number,
+        "outcome": episode.outcome,
+        "score": "–" if episode.x is None else score(episode.progress, episode.x),
+        "words": f"mean of {attempts}" if attempts > 1 else episode.outcome.replace("_", " "),
+        # The last decision is the one that ended the episode.
+        "link": has_page and f"{episode.directory}/{PAGE_FILE}#step={episode.decisions}",
+    }

@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -20,12 +20,14 @@ from markupsafe import Markup
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.files import write_bytes
-from mario_llm.core.run import MEMORY_FILE
 from mario_llm.core.text import one_line
-from mario_llm.game.settings import PlaySettings
-from mario_llm.game.steps import Step
 
-_SUGGESTED_MEMORY = "mario.db"
+PAGE_FILE = "index.html"
+# Browsers disagree on whether 'self' covers a page's neighbours on disk.
+_POLICY = (
+    "default-src 'none'; base-uri 'none'; form-action 'none'; "
+    "img-src 'self' file: data:; media-src 'self' file:; style-src {style}; script-src {script}"
+)
 # A path starts a word, or follows a provider as in vllm//srv/model. The // of an address is neither.
 _FOLDERS = re.compile(
     r"""(?:(?<![^\s'"(=])|(?<=\w/))(?:~?/|[A-Za-z]:[\\/]|\\\\)(?:[^\\/\n'":]{1,255}[\\/]+)+"""
@@ -35,22 +37,6 @@ _FOLDERS = re.compile(
 def without_folders(text: str) -> str:
     """For what a program wrote, such as an error or a server's name for its model."""
     return _FOLDERS.sub("", text)
-
-
-def memory_place(folder: Path, settings: PlaySettings) -> dict[str, str]:
-    """The file that a correction should go to, and whether its path starts from the run's directory."""
-    if settings.memory is None and settings.learns:
-        return {"path": MEMORY_FILE, "kind": "relative"}
-    if settings.memory is None:
-        return {"path": _SUGGESTED_MEMORY, "kind": "new"}
-    folder = folder.resolve()
-    memory = Path(os.path.normpath(folder / settings.memory))
-    shared = next((parent for parent in (folder, *folder.parents) if memory.is_relative_to(parent)), None)
-    # A way through the root, or from above the home directory, would spell out an absolute path.
-    is_near = shared is not None and shared != shared.parent and shared not in Path.home().parents
-    if is_near and os.access(memory, os.F_OK):
-        return {"path": Path(os.path.relpath(memory, folder)).as_posix(), "kind": "relative"}
-    return {"path": re.split(r"[\\/]", settings.memory)[-1], "kind": "elsewhere"}
 
 
 class Texts:
@@ -69,11 +55,6 @@ class Texts:
         return {"lines": list(self._lines), "texts": list(self._texts)}
 
 
-def total[N: (int, float)](values: Iterable[N | None]) -> N | None:
-    listed = list(values)
-    return None if None in listed else sum(value for value in listed if value is not None)
-
-
 def price(cost_usd: float | None) -> str:
     if cost_usd is None:
         return "cost unknown"
@@ -81,21 +62,6 @@ def price(cost_usd: float | None) -> str:
         return "under $0.000001"
     # One call often costs a small part of a cent.
     return f"${cost_usd:.6f}".rstrip("0") if 0 < cost_usd < 0.1 else f"${cost_usd:,.2f}"
-
-
-def tokens(sent: int | None, received: int | None) -> str:
-    if sent is None and received is None:
-        return "tokens unknown"
-    counts = ("unknown" if count is None else f"{count:,}" for count in (sent, received))
-    return "{} tokens in, {} out".format(*counts)
-
-
-def seconds(duration: float) -> str:
-    return f"{duration:.2f} s"
-
-
-def reach(step: Step) -> str:
-    return f"x={step.best_x}" if step.progress is None else f"{step.progress:g}%"
 
 
 def open_in_browser(page: Path) -> None:
@@ -112,14 +78,6 @@ def open_in_browser(page: Path) -> None:
             start_new_session=True,
         )
         threading.Thread(target=opener.wait, daemon=True).start()
-
-
-PAGE_FILE = "index.html"
-# Browsers disagree on whether 'self' covers a page's neighbours on disk.
-_POLICY = (
-    "default-src 'none'; base-uri 'none'; form-action 'none'; "
-    "img-src 'self' file: data:; media-src 'self' file:; style-src {style}; script-src {script}"
-)
 
 
 def write_page(

@@ -1,10 +1,10 @@
 """The page of one run of `play`."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from mario_llm.core.errors import UsageError
 from mario_llm.core.events import Listener, Notice
-from mario_llm.core.run import Run, reopen_run
+from mario_llm.core.run import MEMORY_FILE, Run, reopen_run
 from mario_llm.core.text import counted
 from mario_llm.game.emulator import frame_rate
 from mario_llm.game.notes import Note
@@ -23,45 +23,32 @@ from mario_llm.game.protocols import MAX_HOLD, PROTOCOLS
 from mario_llm.game.result import PlayResult, stored_result
 from mario_llm.game.settings import PlaySettings
 from mario_llm.game.steps import Step, Taught, read_steps, read_taught
-from mario_llm.llm.types import Reply
-from mario_llm.report.pages.document import (
-    Texts,
-    memory_place,
-    price,
-    reach,
-    script_json,
-    seconds,
-    tokens,
-    total,
-    without_folders,
-    write_page,
-)
+from mario_llm.llm.budget import CALLS, LoggedCall
+from mario_llm.report.pages.document import Texts, price, script_json, without_folders, write_page
 from mario_llm.report.video.render import VIDEO_FILE, render_video, shown_cut
 from mario_llm.report.video.story import cut_run
+from mario_llm.report.wording import play_counts, score
 
 _FINISHES = {"length": "The output cap cut this reply short.", "refusal": "The model refused to answer."}
 
 
-class Part(BaseModel):
+class _Part(BaseModel):
     text: str = ""
     image: str | None = None
 
 
-class Message(BaseModel):
+class _Message(BaseModel):
     role: str
-    parts: list[Part]
+    parts: list[_Part]
 
 
-class Request(BaseModel):
-    messages: list[Message]
+class _Request(BaseModel):
+    messages: list[_Message]
     reply_schema: Any = Field(default=None, alias="schema")
 
 
-class Call(BaseModel):
-    id: str
-    request: Request
-    reply: Reply
-    seconds: float
+class _Call(LoggedCall):
+    request: _Request
 
 
 def _stored_images(run: Run) -> set[str]:
@@ -69,16 +56,16 @@ def _stored_images(run: Run) -> set[str]:
     return {f"images/{path.name}" for path in run.path.glob("images/*.png") if not path.is_symlink()}
 
 
-def _describe_call(call: Call, texts: Texts, images: Collection[str]) -> dict[str, Any]:
+def _describe_call(call: _Call, texts: Texts, images: Collection[str]) -> dict[str, Any]:
     """Each part becomes the number of its text, the address of its image, or None for a lost image."""
 
-    def shown(part: Part) -> int | str | None:
+    def shown(part: _Part) -> int | str | None:
         if part.image is None:
             return texts.add(part.text)
         return quote(part.image, errors="replace") if part.image in images else None
 
     reply = call.reply
-    facts = [tokens(reply.input_tokens, reply.output_tokens), seconds(call.seconds), price(reply.cost_usd)]
+    facts = [_tokens(reply.input_tokens, reply.output_tokens), f"{call.seconds:.2f} s", price(reply.cost_usd)]
     notes = [_FINISHES.get(reply.finish, ""), *map(without_folders, reply.notes)]
     return {
         "id": call.id,
@@ -99,10 +86,10 @@ _FRUITLESS = {
 }
 _BUTTON_ORDER = ("left", "right", "A", "B")
 
-type Aftermath = dict[str, Any]
+type _Aftermath = dict[str, Any]
 
 
-def _describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> dict[str, Any]:
+def _describe_step(step: Step, aftermath: Sequence[_Aftermath], texts: Texts) -> dict[str, Any]:
     """Without its empty fields, which most are."""
     fields = {
         "attempt": step.attempt,
@@ -118,7 +105,7 @@ def _describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> 
         "invalid": step.invalid,
         "way": f"x {step.before.x} → {step.after.x}",
         "motion": texts.add(describe_motion(step.before)),
-        "reach": reach(step),
+        "reach": score(step.progress, step.best_x),
         "ending": step.ending,
         "recalled": [_describe_memory(memory, texts) for memory in step.recalled],
         "calls": list(step.calls),
@@ -128,8 +115,8 @@ def _describe_step(step: Step, aftermath: Sequence[Aftermath], texts: Texts) -> 
 
 
 def _aftermaths(
-    steps: Sequence[Step], taught: Sequence[Taught], calls: Sequence[Call]
-) -> dict[int, list[Aftermath]]:
+    steps: Sequence[Step], taught: Sequence[Taught], calls: Sequence[_Call]
+) -> dict[int, list[_Aftermath]]:
     """What followed each step. Every call that is no step's own is in here, also one that came to nothing."""
 
     def nearest_step(number: int) -> int:
@@ -139,7 +126,7 @@ def _aftermaths(
     stored: dict[tuple[int, str, tuple[str, ...]], list[str]] = defaultdict(list)
     for note in taught:
         stored[nearest_step(note.step), note.kind, note.calls].append(note.text)
-    by_step: dict[int, list[Aftermath]] = defaultdict(list)
+    by_step: dict[int, list[_Aftermath]] = defaultdict(list)
     for (number, kind, call_ids), notes in stored.items():
         by_step[number].append({"title": f"New {kind}", "kind": kind, "notes": notes, "calls": call_ids})
 
@@ -180,34 +167,25 @@ _STOPS = {
 }
 
 
-@dataclass(frozen=True)
-class Overview:
-    player: str
-    stage: str
-    labels: tuple[str, ...]
-    outcome: str
-    """`unfinished` for any run that is not scored."""
-    headline: str
-    why_unfinished: str
-    totals: list[str]
-    settings: dict[str, str]
-
-
-def overview(run: Run, steps: Sequence[Step], calls: Sequence[Call]) -> Overview:
-    settings, result = PlaySettings.of(run), stored_result(run)
+def _overview(
+    run: Run, settings: PlaySettings, steps: Sequence[Step], calls: Sequence[_Call]
+) -> dict[str, Any]:
+    """From the log, since a run that is still being played has no result."""
+    result, best = stored_result(run), max(steps, key=lambda step: step.rank, default=None)
     outcome = result.outcome if result and result.scored else "unfinished"
     words = "unfinished, not scored" if outcome == "unfinished" else outcome.replace("_", " ")
-    best = max(steps, key=lambda step: step.rank, default=None)
-    return Overview(
-        player=player_name(settings.model),
-        stage=str(settings.parsed_stage),
-        labels=labels(run),
-        outcome=outcome,
-        headline=f"{words} · {reach(best)}" if best else words,
-        why_unfinished=_why_unfinished(result),
-        totals=_play_totals(steps) + _call_totals(calls, result),
-        settings=_settings(run, settings),
-    )
+    attempts, rewinds = len({step.attempt for step in steps}), sum(step.rewound for step in steps)
+    deaths = sum(step.ending == "died" for step in steps)
+    return {
+        "player": player_name(settings.model),
+        "stage": str(settings.parsed_stage),
+        "labels": labels(run),
+        "outcome": outcome,
+        "headline": f"{words} · {score(best.progress, best.best_x)}" if best else words,
+        "why_unfinished": _why_unfinished(result),
+        "totals": play_counts(attempts, len(steps), deaths, rewinds) + _call_totals(calls, result),
+        "settings": _settings(run, settings),
+    }
 
 
 def _why_unfinished(result: PlayResult | None) -> str:
@@ -216,26 +194,27 @@ def _why_unfinished(result: PlayResult | None) -> str:
     return "" if result.scored else f"{_STOPS[result.outcome]} {result.message}"
 
 
-def _play_totals(steps: Sequence[Step]) -> list[str]:
-    attempts, rewinds = len({step.attempt for step in steps}), sum(step.rewound for step in steps)
-    return [
-        *([f"best of {attempts} attempts"] if attempts > 1 else []),
-        counted(len(steps), "decision"),
-        counted(sum(step.ending == "died" for step in steps), "death"),
-        *([counted(rewinds, "rewind")] if rewinds else []),
-    ]
-
-
-def _call_totals(calls: Sequence[Call], result: PlayResult | None) -> list[str]:
+def _call_totals(calls: Sequence[_Call], result: PlayResult | None) -> list[str]:
     if not calls:
         return ["no calls"]
     replies = [call.reply for call in calls]
     return [
         counted(len(calls), "call") + (f" ({result.invalid_replies} invalid)" if result else ""),
-        tokens(total(r.input_tokens for r in replies), total(r.output_tokens for r in replies)),
-        f"{seconds(sum(call.seconds for call in calls) / len(calls))} a call",
-        price(total(reply.cost_usd for reply in replies)),
+        _tokens(_total([r.input_tokens for r in replies]), _total([r.output_tokens for r in replies])),
+        f"{sum(call.seconds for call in calls) / len(calls):.2f} s a call",
+        price(_total([reply.cost_usd for reply in replies])),
     ]
+
+
+def _total[N: (int, float)](values: Sequence[N | None]) -> N | None:
+    return None if None in values else sum(value for value in values if value is not None)
+
+
+def _tokens(sent: int | None, received: int | None) -> str:
+    if sent is None and received is None:
+        return "tokens unknown"
+    counts = ("unknown" if count is None else f"{count:,}" for count in (sent, received))
+    return "{} tokens in, {} out".format(*counts)
 
 
 def _settings(run: Run, settings: PlaySettings) -> dict[str, str]:
@@ -324,6 +303,25 @@ def render_if_missing(run: Run, on_event: Listener) -> None:
     on_event(Notice(f"The page has no video. {problem}"))
 
 
+_SUGGESTED_MEMORY = "mario.db"
+
+
+def memory_place(folder: Path, settings: PlaySettings) -> dict[str, str]:
+    """The file that a correction should go to, and whether its path starts from the run's directory."""
+    if settings.memory is None and settings.learns:
+        return {"path": MEMORY_FILE, "kind": "relative"}
+    if settings.memory is None:
+        return {"path": _SUGGESTED_MEMORY, "kind": "new"}
+    folder = folder.resolve()
+    memory = Path(os.path.normpath(folder / settings.memory))
+    shared = next((parent for parent in (folder, *folder.parents) if memory.is_relative_to(parent)), None)
+    # A way through the root, or from above the home directory, would spell out an absolute path.
+    is_near = shared is not None and shared != shared.parent and shared not in Path.home().parents
+    if is_near and os.access(memory, os.F_OK):
+        return {"path": Path(os.path.relpath(memory, folder)).as_posix(), "kind": "relative"}
+    return {"path": re.split(r"[\\/]", settings.memory)[-1], "kind": "elsewhere"}
+
+
 # They share one scope, in this order.
 _SCRIPTS = ("data", "dom", "shell", "calls", "detail", "list", "timeline", "video", "correct", "keys", "main")
 
@@ -332,7 +330,7 @@ def write_run_page(run: Run, episode: str | None = None) -> Path:
     """`episode` names the run's place in a comparison, to which the page then leads back."""
     settings = PlaySettings.of(run)
     # Calls are read last, so that in a run still being played every step finds its own.
-    steps, taught, calls = read_steps(run), read_taught(run), list(run.records("calls", Call))
+    steps, taught, calls = read_steps(run), read_taught(run), list(run.records(CALLS, _Call))
     texts, images, examples = Texts(), _stored_images(run), run.manifest.get("examples")
     followed = _aftermaths(steps, taught, calls)
     track = video_track(run, steps, taught)
@@ -350,7 +348,7 @@ def write_run_page(run: Run, episode: str | None = None) -> Path:
         "run.html",
         ["run.css", "timeline.css", "detail.css"],
         [f"{name}.js" for name in _SCRIPTS],
-        run=overview(run, steps, calls),
+        run=_overview(run, settings, steps, calls),
         step_count=len(steps),
         timeline=_timeline_paths(steps, taught),
         video=track,

@@ -17,7 +17,9 @@ from mario_llm.report.video.drawing import (
     BACKGROUND,
     GOLD,
     HEIGHT,
+    NEVER_A_CHARACTER,
     PALE,
+    SMOOTHING,
     VIOLET,
     WHITE,
     Canvas,
@@ -43,7 +45,7 @@ _SMALLEST_WITH_A_NAME = 7
 # Even, as the canvas needs, and a divisor of the backdrop's sides.
 _TILE = 24
 
-type Rect = tuple[int, int, int, int]
+type _Rect = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels."""
 
 
@@ -55,7 +57,7 @@ class _Sprite:
     y: int
 
     @property
-    def box(self) -> Rect:
+    def box(self) -> _Rect:
         return self.x, self.y, self.x + self.image.width, self.y + self.image.height
 
     @property
@@ -63,7 +65,7 @@ class _Sprite:
         return id(self.image), self.x, self.y
 
 
-class _Stage:
+class _Compositor:
     """Sprites over a backdrop, in the canvas's top left corner. Only what changes reaches the canvas."""
 
     def __init__(self, canvas: Canvas) -> None:
@@ -90,7 +92,7 @@ class _Stage:
             self._canvas.paste(patch[0], patch[1], np.asarray(self.picture.crop(patch)))
 
 
-def _patches(boxes: Sequence[Rect], width: int, height: int) -> list[Rect]:
+def _patches(boxes: Sequence[_Rect], width: int, height: int) -> list[_Rect]:
     """Few boxes of whole tiles that cover these, since each paste has a fixed cost."""
     tiles = np.zeros((height // _TILE, width // _TILE), np.uint8)
     for box in boxes:
@@ -119,12 +121,12 @@ class Ground:
     def point(self, point: Point) -> Point:
         return self._left + point[0] * self._across, self._top + point[1] * self._down
 
-    def box(self, box: Box) -> Rect:
+    def box(self, box: Box) -> _Rect:
         left, top = self.point((box.x, box.y))
         right, bottom = self.point((box.x + box.width, box.y + box.height))
         return round(left), round(top), max(round(right), round(left) + 1), max(round(bottom), round(top) + 1)
 
-    def room(self, place: str, room: str) -> Rect:
+    def room(self, place: str, room: str) -> _Rect:
         return self.box(self.map.rooms[place][room])
 
     def _draw(self, darkness: float) -> Image.Image:
@@ -153,7 +155,7 @@ class Ground:
             image.paste(shaded(_STREET), self.box(street))
         return image
 
-    def _draw_sign(self, image: Image.Image, box: Rect, name: str, colour: Colour) -> None:
+    def _draw_sign(self, image: Image.Image, box: _Rect, name: str, colour: Colour) -> None:
         left, top, right, bottom = box
         largest, width = min(round(0.68 * (bottom - top)), 20), right - left - 6
         if largest >= _SMALLEST_TEXT:
@@ -162,7 +164,7 @@ class Ground:
                 y = (top + bottom - face.line_height) // 2 + 1
                 face.draw(image, (left + right - face.width(line)) / 2, y, line, colour)
 
-    def _draw_contents(self, image: Image.Image, box: Rect, room: Room, colour: Colour) -> None:
+    def _draw_contents(self, image: Image.Image, box: _Rect, room: Room, colour: Colour) -> None:
         """Its name, and in a town small enough its objects."""
         left, top, right, bottom = box
         size, margin = min(max(round(13 * self.scale), _SMALLEST_TEXT), 15), round(4 * self.scale)
@@ -177,18 +179,16 @@ class Ground:
                 face.draw(image, left + margin, top + 2 + row * face.line_height, line, colour)
 
 
-# Pillow draws shapes with hard edges, so they are drawn large and reduced.
-_SMOOTHING = 4
 _TEXT_WIDTH, _MOST_LINES = 400, 6
 _PADDING, _TAIL, _EDGE = 12, 14, 6
 
 
 @lru_cache(maxsize=1024)
 def disc(name: str, colour: Colour, radius: int, rim: Colour = WHITE) -> Image.Image:
-    side = 2 * radius * _SMOOTHING
+    side = 2 * radius * SMOOTHING
     large = Image.new("RGBA", (side, side))
-    ImageDraw.Draw(large).ellipse((0, 0, side - 1, side - 1), colour, rim, max(radius * _SMOOTHING // 7, 3))
-    image = large.reduce(_SMOOTHING)
+    ImageDraw.Draw(large).ellipse((0, 0, side - 1, side - 1), colour, rim, max(radius * SMOOTHING // 7, 3))
+    image = large.reduce(SMOOTHING)
     if radius >= _SMALLEST_WITH_A_NAME:
         face = typeface(round(1.1 * radius), bold=True)
         for letter in face.wrap(name[:1].upper(), 2 * radius, 1):
@@ -217,10 +217,10 @@ def _balloon(title: str, text: str, colour: Colour, ink: Colour, paper: Colour) 
     lines += ((large, line, ink) for line in large.wrap(text, _TEXT_WIDTH, _MOST_LINES))
     width = round(max(face.width(line) for face, line, _ in lines)) + 2 * _PADDING + 4
     height = sum(face.line_height for face, _, _ in lines) + 2 * _PADDING - 4
-    shape = Image.new("RGBA", (width * _SMOOTHING, height * _SMOOTHING))
+    shape = Image.new("RGBA", (width * SMOOTHING, height * SMOOTHING))
     box = (0, 0, shape.width - 1, shape.height - 1)
-    ImageDraw.Draw(shape).rounded_rectangle(box, _PADDING * _SMOOTHING, paper, colour, 3 * _SMOOTHING)
-    image, y = shape.reduce(_SMOOTHING), _PADDING - 2
+    ImageDraw.Draw(shape).rounded_rectangle(box, _PADDING * SMOOTHING, paper, colour, 3 * SMOOTHING)
+    image, y = shape.reduce(SMOOTHING), _PADDING - 2
     for face, line, line_colour in lines:
         face.draw(image, _PADDING + 2, y, line, line_colour)
         y += face.line_height
@@ -229,11 +229,11 @@ def _balloon(title: str, text: str, colour: Colour, ink: Colour, paper: Colour) 
 
 @lru_cache(maxsize=4)
 def _tail(colour: Colour, points_down: bool) -> Image.Image:
-    side = (_TAIL + 2) * _SMOOTHING
+    side = (_TAIL + 2) * SMOOTHING
     large = Image.new("RGBA", (side, side))
     base, tip = (0, side) if points_down else (side, 0)
     ImageDraw.Draw(large).polygon([(0, base), (side, base), (side // 2, tip)], colour)
-    return large.reduce(_SMOOTHING)
+    return large.reduce(SMOOTHING)
 
 
 def bubble(
@@ -261,7 +261,6 @@ _FONTS = (
     "/System/Library/Fonts/Apple Color Emoji.ttc",
     os.path.expandvars("${WINDIR}/Fonts/seguiemj.ttf"),
 )
-_NEVER_A_CHARACTER = "\U0010ffff"
 _LONGEST_SEQUENCE = 12
 
 
@@ -285,7 +284,7 @@ def emoji(text: str, size: int) -> Image.Image | None:
 @lru_cache(maxsize=512)
 def _drawn(font: FreeTypeFont, text: str, size: int) -> Image.Image | None:
     first = _glyph(font, text[0])
-    if text[0].isascii() or first is None or first == _glyph(font, _NEVER_A_CHARACTER):
+    if text[0].isascii() or first is None or first == _glyph(font, NEVER_A_CHARACTER):
         return None
     # Several emoji, or a sequence that this font or Pillow can't join, are cut to the first.
     is_one = font.getlength(text) <= 1.2 * font.getlength(text[0])
@@ -307,7 +306,7 @@ class Scene:
         self._radius = min(max(round(19 * ground.scale), 4), 22)
         self._text_size = min(max(self._radius, 10), 15)
         self.map = ground.map
-        self.stage = _Stage(canvas)
+        self.compositor = _Compositor(canvas)
 
     def show(self, layout: Layout, minute: float, settled: float, what: Line | Edit | None) -> None:
         ground, dusk = self._ground, round(layout.darkness * _STEPS_OF_DUSK)
@@ -323,7 +322,7 @@ class Scene:
         sprites += self._names(spots, featured)
         if what:
             sprites += self._bubble(what, spots)
-        self.stage.show(ground.backdrops[dusk], sprites)
+        self.compositor.show(ground.backdrops[dusk], sprites)
 
     def _figure(self, name: str, spot: Point, is_featured: bool) -> Iterator[_Sprite]:
         (x, y), radius = spot, self._radius
@@ -335,7 +334,7 @@ class Scene:
 
     def _names(self, spots: dict[str, Point], featured: tuple[str, ...]) -> Iterator[_Sprite]:
         """In a crowd, those that fit."""
-        taken: list[Rect] = []
+        taken: list[_Rect] = []
         others = spots if self._radius >= _SMALLEST_WITH_A_NAME else ()
         for name in dict.fromkeys((*featured, *others)):
             short, (x, y) = self._town.scenario.short_names[name], spots[name]
@@ -346,7 +345,7 @@ class Scene:
                 yield sprite
 
     def _set_objects(self, layout: Layout) -> Iterator[_Sprite]:
-        stacked: Counter[Rect] = Counter()
+        stacked: Counter[_Rect] = Counter()
         for where, state in layout.set_states.items():
             place, room, name = names_in(where)
             left, _, right, bottom = box = self._ground.room(place, room)
@@ -369,5 +368,5 @@ class Scene:
         return bubble(title, what.text, at, clearance, colours)
 
 
-def _overlap(one: Rect, other: Rect) -> bool:
+def _overlap(one: _Rect, other: _Rect) -> bool:
     return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]

@@ -27,7 +27,7 @@ _SECONDS_TO_NOTICE, _BYTES_A_SECOND, _LONGEST_BEAT_SECONDS = 1.0, 25, 8.0
 
 
 @dataclass
-class Outline(History):
+class _Outline(History):
     """A history that keeps only the memories of news, since the others would grow to fill the memory."""
 
     seconds: dict[int, float] = field(default_factory=dict)
@@ -51,14 +51,14 @@ class Outline(History):
 
 @dataclass(frozen=True)
 class Story:
-    outline: Outline
+    outline: _Outline
     report: TownReport
     is_finished: bool
 
     @classmethod
     def of(cls, run: Run) -> Self:
         is_finished = stored_result(run) is not None  # first, since the town may end while it is read
-        outline = Outline.read(run)
+        outline = _Outline.read(run)
         if not outline.seconds:
             raise UsageError(f"No time has passed yet in the town {run.path}. `mario-llm resume` it first.")
         return cls(outline, measure(run, outline), is_finished)

@@ -1,7 +1,7 @@
 """Render a town as an MP4 or a GIF, a tick at a time: the map, a panel beside it, and a closing card."""
 
 import bisect
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from mario_llm.core.events import Listener, Working, ignore
+from mario_llm.core.events import Listener, ignore
 from mario_llm.core.run import Run
 from mario_llm.core.text import counted, dollars
 from mario_llm.report.town.layout import darkness, lay_out
@@ -35,9 +35,10 @@ from mario_llm.report.video.drawing import (
     draw_heading,
     draw_labels,
     progress_bar,
+    text_block,
     typeface,
 )
-from mario_llm.report.video.files import TASK, counting, writing
+from mario_llm.report.video.files import write_video
 from mario_llm.report.video.solo import TEXT_WIDTH, Log, Paragraph, framed, laid_over
 from mario_llm.town.clock import DAY, TICK, time_of_day
 from mario_llm.town.measures import CAVEAT, Spread
@@ -60,15 +61,10 @@ def render_town(run: Run, out: Path, on_event: Listener = ignore) -> Path:
     story = Story.of(run)
     is_heavy = out.suffix.lower() == ".gif" and story.report.residents >= _CROWD
     cut = cut_town(story, _GIF_SHARE if is_heavy else 1)
-    with writing(out, _ENCODING) as canvas:
-        for _ in zip(counting(cut.frames, on_event), _painting(canvas, run, story, cut), strict=True):
-            canvas.add_frame()
-    on_event(Working(TASK, cut.frames, cut.frames))
-    return out
+    return write_video(out, _ENCODING, cut.frames, partial(_paint, run, story, cut), on_event)
 
 
-def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None]:
-    """Pauses whenever the canvas holds the next frame."""
+def _paint(run: Run, story: Story, cut: Cut, canvas: Canvas) -> Generator[None]:
     town = Town(story.outline.scenario)
     scene = Scene(canvas, town)
     panel = _Panel(canvas, story, cut.caption, scene.map.colours)
@@ -85,7 +81,7 @@ def _painting(canvas: Canvas, run: Run, story: Story, cut: Cut) -> Iterator[None
             yield
     scene.show(layout, minute, settled=1, what=None)
     card = _end_card(story, cut.caption)
-    canvas.paste(0, 0, laid_over(np.asarray(scene.stage.picture), card, (HEIGHT - card.height) // 2))
+    canvas.paste(0, 0, laid_over(np.asarray(scene.compositor.picture), card, (HEIGHT - card.height) // 2))
     for _ in range(END_CARD_FRAMES):
         panel.show_end()
         yield
@@ -111,7 +107,7 @@ class _Panel:
         ]
         y += len(news) * _NEWS_HEIGHT + 4
 
-        self._roster: dict[str, Slot[[str]]] = {}
+        self._roster: dict[str, Slot[str, Colour]] = {}
         y = self._lay_out_roster(canvas, fixed, y)
         self._log: Log | None = None
         if HEIGHT - y >= _LEAST_LOG_HEIGHT and (story.outline.lines or story.outline.edits):
@@ -122,7 +118,8 @@ class _Panel:
 
     def begin(self, town: Town) -> None:
         for name, row in self._roster.items():
-            row.show(town.residents[name].activity)
+            activity = town.residents[name].activity
+            row.show(activity, MUTED if activity == "sleeping" else PALE)
 
     def show(self, shot: Shot, frame: int, beat: Beat | None) -> None:
         # Single minutes only when they last long enough to be seen.
@@ -155,7 +152,7 @@ class _Panel:
         else:
             title, colour = "FROM OUTSIDE", VIOLET
             text = f"{what.object or f'Whisper to {what.resident}'}: {what.text}"
-        log.add(title, colour, time_of_day(beat.minute), [(text, PALE, 14, 4)])
+        log.add(title, colour, time_of_day(beat.minute), [(text, PALE, typeface(14), 4)])
 
     def _lay_out_roster(self, canvas: Canvas, fixed: Image.Image, y: int) -> int:
         """Left out if the town is too large. Returns the y below it."""
@@ -169,13 +166,12 @@ class _Panel:
         name_left = face.line_height + 2
         widest = min(max(map(face.width, names.values())), _WIDTH / 3)
         indent = 2 * round((name_left + widest) / 2) + 8
+        doing = partial(text_block, _WIDTH - indent, typeface(size), lines)
         for name, short in names.items():
             dot = disc("", self._colours[name], face.line_height // 2 - 2, self._colours[name])
             fixed.paste(dot, (0, y + 2), dot)
             face.draw(fixed, name_left, y, "".join(face.wrap(short, widest + 1, 1)), WHITE)
-            self._roster[name] = Slot(
-                canvas, _LEFT + indent, y, partial(_doing, _WIDTH - indent, size, lines)
-            )
+            self._roster[name] = Slot(canvas, _LEFT + indent, y, doing)
             y += lines * face.line_height + 4 * (lines > 1)
         return y + 8
 
@@ -207,13 +203,6 @@ def _count(news: str, residents: int, knowers: int) -> Image.Image:
     return image
 
 
-def _doing(width: int, size: int, lines: int, activity: str) -> Image.Image:
-    face = typeface(size)
-    image = blank(width, lines * face.line_height)
-    face.draw_wrapped(image, 0, 0, activity, MUTED if activity == "sleeping" else PALE, lines)
-    return image
-
-
 def _lighter(colour: Colour) -> Colour:
     """A resident's colour is made to lie under white text, and is too dark to be text here."""
     red, green, blue = ((3 * part + 2 * 255) // 5 for part in colour)
@@ -227,7 +216,8 @@ def _extent(story: Story) -> str:
 def _end_card(story: Story, caption: str) -> Image.Image:
     report = story.report
     news: list[Paragraph] = [
-        (_spread(spread, report.residents), GREEN, typeface(20), 2) for spread in report.news[:_MOST_NEWS]
+        (_news_in_words(spread, report.residents), GREEN, typeface(20), 2)
+        for spread in report.news[:_MOST_NEWS]
     ]
     more, ablations = len(report.news) - len(news), len(report.without)
     ties = f"{counted(report.conversations, 'conversation')} · {counted(len(report.ties), 'acquainted pair')}"
@@ -252,7 +242,7 @@ def _end_card(story: Story, caption: str) -> Image.Image:
     )
 
 
-def _spread(news: Spread, residents: int) -> str:
+def _news_in_words(news: Spread, residents: int) -> str:
     at_first = sum(knower.how == "from the start" for knower in news.knowers)
     words = f"{news.name}: known to {len(news.knowers)} of {residents} ({at_first} at first)"
     if news.invented:

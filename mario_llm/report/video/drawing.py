@@ -4,7 +4,7 @@ import importlib.util
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import groupby
@@ -45,18 +45,17 @@ class Canvas(Protocol):
     def add_frame(self) -> None: ...
 
 
-class Slot[**P]:
+class Slot[*Content]:
     """A place on the canvas that is drawn again only when what it shows has changed."""
 
-    def __init__(self, canvas: Canvas, x: int, y: int, draw: Callable[P, Image.Image]) -> None:
+    def __init__(self, canvas: Canvas, x: int, y: int, draw: Callable[[*Content], Image.Image]) -> None:
         self._canvas, self._x, self._y, self._draw = canvas, x, y, draw
-        self._shown: Hashable = None
+        self._shown: object = None
 
-    def show(self, *args: P.args, **kwargs: P.kwargs) -> None:
-        content = (args, tuple(kwargs.items()))
+    def show(self, *content: *Content) -> None:
         if content != self._shown:
             self._shown = content
-            self._canvas.paste(self._x, self._y, np.asarray(self._draw(*args, **kwargs)))
+            self._canvas.paste(self._x, self._y, np.asarray(self._draw(*content)))
 
 
 def zoomed(pixels: Pixels, zoom: float) -> Pixels:
@@ -76,7 +75,7 @@ type Colour = tuple[int, int, int]
 WIDTH, HEIGHT = 1280, 720
 
 BACKGROUND = (16, 18, 30)
-SURFACE = (38, 42, 64)
+_SURFACE = (38, 42, 64)
 WHITE = (246, 246, 250)
 PALE = (206, 211, 228)
 MUTED = (138, 146, 178)
@@ -95,7 +94,7 @@ def outcome_colour(outcome: str) -> Colour:
 
 # The fonts come from packages, so that a video looks the same on any system.
 _FONT_VARIABLE = "MARIO_LLM_FONT"
-_NEVER_A_CHARACTER = "\U0010ffff"
+NEVER_A_CHARACTER = "\U0010ffff"
 _PROBE_SIZE = 24
 
 
@@ -137,7 +136,7 @@ def _load_font(path: Path, size: int) -> FreeTypeFont:
 def font_for(character: str, files: tuple[Path, ...]) -> Path | None:
     """The first font that draws the character as something other than its box for a missing glyph."""
     for path in files:
-        if _look(path, character) != _look(path, _NEVER_A_CHARACTER):
+        if _look(path, character) != _look(path, NEVER_A_CHARACTER):
             return path
     return None
 
@@ -258,7 +257,7 @@ def bold_to_fit(text: str, width: float, largest: int, smallest: int) -> Typefac
 CONTROLLER_SIZE = (168, 72)
 BAR_HEIGHT = 12
 # Pillow draws shapes with hard edges, so they are drawn large and reduced.
-_SMOOTHING = 4
+SMOOTHING = 4
 
 
 def blank(width: int, height: int, colour: Colour = BACKGROUND) -> Image.Image:
@@ -284,19 +283,18 @@ def draw_labels(image: Image.Image, y: int, labels: Sequence[str], size: int) ->
 def draw_heading(image: Image.Image, y: int, heading: str) -> int:
     face = typeface(13, bold=True)
     end = face.draw(image, 0, y, heading, MUTED)
-    image.paste(SURFACE, (round(end) + 12, y + 8, image.width, y + 10))
+    image.paste(_SURFACE, (round(end) + 12, y + 8, image.width, y + 10))
     return y + face.line_height + 6
 
 
-def line_of_text(width: int, size: int, bold: bool, text: str, colour: Colour) -> Image.Image:
-    face = typeface(size, bold)
-    image = blank(width, face.line_height)
-    face.draw_wrapped(image, 0, 0, text, colour)
+def text_block(width: int, face: Typeface, lines: int, text: str, colour: Colour) -> Image.Image:
+    image = blank(width, lines * face.line_height)
+    face.draw_wrapped(image, 0, 0, text, colour, lines)
     return image
 
 
 def progress_bar(width: int, progress: float) -> Image.Image:
-    image = blank(width, BAR_HEIGHT, SURFACE)
+    image = blank(width, BAR_HEIGHT, _SURFACE)
     image.paste(GREEN if progress == 100 else GOLD, (0, 0, int(width * progress / 100), BAR_HEIGHT))
     return image
 
@@ -312,11 +310,11 @@ def badge(text: str, colour: Colour) -> Image.Image:
 @cache
 def controller(pressed: Action) -> Image.Image:
     width, height = CONTROLLER_SIZE
-    large = blank(width * _SMOOTHING, height * _SMOOTHING)
+    large = blank(width * SMOOTHING, height * SMOOTHING)
     pen = ImageDraw.Draw(large)
 
     def shape(box: tuple[int, int, int, int], radius: int, colour: Colour) -> None:
-        pen.rounded_rectangle([edge * _SMOOTHING for edge in box], radius * _SMOOTHING, colour)
+        pen.rounded_rectangle([edge * SMOOTHING for edge in box], radius * SMOOTHING, colour)
 
     shape((0, 0, width, height), 8, PALE)
     shape((4, 4, width - 4, height - 4), 5, BACKGROUND)
@@ -329,8 +327,8 @@ def controller(pressed: Action) -> Image.Image:
     shape((68, 33, 82, 39), 3, idle)
     round_buttons = {"B": 89, "A": 125}
     for button, left in round_buttons.items():
-        shape((left, 20, left + 32, 52), 16, RED if button in pressed.buttons else SURFACE)
-    image = large.reduce(_SMOOTHING)
+        shape((left, 20, left + 32, 52), 16, RED if button in pressed.buttons else _SURFACE)
+    image = large.reduce(SMOOTHING)
     face = typeface(16, bold=True)
     for button, left in round_buttons.items():
         colour = WHITE if button in pressed.buttons else MUTED

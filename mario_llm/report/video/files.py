@@ -1,8 +1,8 @@
 """Write a video's frames as an MP4 or a GIF."""
 
 import struct
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,7 +41,7 @@ _FRAMES_BETWEEN_KEYFRAMES = 240
 _FAST_START = {"movflags": "+faststart"}
 
 
-class Mp4Canvas:
+class _Mp4Canvas:
     """H.264 for a browser. The picture is kept in YUV, so that only what changes is converted."""
 
     def __init__(self, container: OutputContainer, encoding: Encoding) -> None:
@@ -85,7 +85,7 @@ def read_stamp_and_rate(path: Path) -> tuple[str, int]:
         return "", 0
 
 
-TRANSPARENT = 0
+_TRANSPARENT = 0
 _SIZE = 256
 _COMMON_PIXELS = 100
 # Rare colours, the soft edges of letters, must leave room for those of a later area.
@@ -93,20 +93,20 @@ _ROOM_FOR_RARE = 170
 _CLOSE_ENOUGH = 20
 
 
-class GrowingPalette:
+class _GrowingPalette:
     """One for a whole GIF, filled as colours turn up. Nothing is dithered, so nothing shimmers."""
 
     def __init__(self) -> None:
         self._colours = np.zeros((_SIZE, 3), np.int32)
-        self._used = TRANSPARENT + 1
+        self._used = _TRANSPARENT + 1
         self._index_of = np.zeros(1 << 24, np.uint8)
 
     def indices(self, rgb: Pixels) -> Pixels:
-        """Never TRANSPARENT."""
+        """Never _TRANSPARENT."""
         keys = cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
         indices: Pixels = self._index_of.take(keys)
         if not indices.all():
-            unseen = indices == TRANSPARENT
+            unseen = indices == _TRANSPARENT
             new_keys, counts = np.unique(keys[unseen], return_counts=True)
             for place in np.argsort(-counts):
                 self._learn(int(new_keys[place]), common=counts[place] >= _COMMON_PIXELS)
@@ -136,7 +136,7 @@ _KEEP_UNDER_NEXT_FRAME = 1
 _TRAILER = b";"
 
 
-class GifCanvas:
+class _GifCanvas:
     """Written a frame at a time: Pillow's own writer would hold them all in memory."""
 
     def __init__(self, file: BinaryIO, encoding: Encoding) -> None:
@@ -144,8 +144,8 @@ class GifCanvas:
         self._zoom = encoding.gif_zoom
         self._milliseconds = 1000 * _FRAME_STRIDE // encoding.frames_a_second
         self._rgb = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
-        self._palette = GrowingPalette()
-        self._shown = np.full(self._picture().shape[:2], TRANSPARENT, np.uint8)
+        self._palette = _GrowingPalette()
+        self._shown = np.full(self._picture().shape[:2], _TRANSPARENT, np.uint8)
         self._frames = 0
         self._write_header()
 
@@ -171,7 +171,7 @@ class GifCanvas:
         self._file.write(b"GIF89a" + screen + self._palette.table() + _LOOP_FOREVER)
 
     def _write_changes(self, indices: Pixels) -> None:
-        changes = np.where(indices == self._shown, np.uint8(TRANSPARENT), indices)
+        changes = np.where(indices == self._shown, np.uint8(_TRANSPARENT), indices)
         self._shown = indices
         x, y, width, height = cv2.boundingRect(changes)
         patch = Image.fromarray(changes[y : y + max(1, height), x : x + max(1, width)])
@@ -179,25 +179,22 @@ class GifCanvas:
             patch,
             (x, y),
             duration=self._milliseconds,
-            transparency=TRANSPARENT,
+            transparency=_TRANSPARENT,
             disposal=_KEEP_UNDER_NEXT_FRAME,
         )
         self._file.writelines(chunks)
 
 
-TASK = "Rendering the video"
+_TASK = "Rendering the video"
 _FRAMES_BETWEEN_EVENTS = 30
 
-
-def counting(frames: int, on_event: Listener) -> Iterator[int]:
-    for frame in range(frames):
-        if frame % _FRAMES_BETWEEN_EVENTS == 0:
-            on_event(Working(TASK, frame, frames))
-        yield frame
+type _Painter = Callable[[Canvas], Generator[None]]
+"""It pauses whenever the canvas holds the next frame."""
 
 
-@contextmanager
-def writing(out: Path, encoding: Encoding, stamp: str = "") -> Iterator[Canvas]:
+def write_video(
+    out: Path, encoding: Encoding, frames: int, paint: _Painter, on_event: Listener, stamp: str = ""
+) -> Path:
     suffix = out.suffix.lower()
     if suffix not in (".mp4", ".gif"):
         raise UsageError(f"Can't write a video as {out}. Give --out a name that ends in .mp4 or .gif.")
@@ -207,17 +204,22 @@ def writing(out: Path, encoding: Encoding, stamp: str = "") -> Iterator[Canvas]:
         if not out.parent.exists():
             out.parent.mkdir(parents=True)
         with replacing(out) as scratch, ExitStack() as stack:
-            canvas: Mp4Canvas | GifCanvas
+            canvas: _Mp4Canvas | _GifCanvas
             if suffix == ".mp4":
                 scratch.touch()  # FFmpeg opens its file only when it has frames to write
                 # It would take what precedes a colon in a relative path for a protocol.
                 file = av.open(str(scratch.absolute()), "w", "mp4", container_options=_FAST_START)
                 file.metadata["comment"] = stamp
-                canvas = Mp4Canvas(stack.enter_context(file), encoding)
+                canvas = _Mp4Canvas(stack.enter_context(file), encoding)
             else:
-                canvas = GifCanvas(stack.enter_context(scratch.open("wb")), encoding)
+                canvas = _GifCanvas(stack.enter_context(scratch.open("wb")), encoding)
             canvas.paste(0, 0, np.asarray(blank(WIDTH, HEIGHT)))
-            yield canvas
+            for frame, _ in zip(range(frames), stack.enter_context(closing(paint(canvas))), strict=True):
+                if frame % _FRAMES_BETWEEN_EVENTS == 0:
+                    on_event(Working(_TASK, frame, frames))
+                canvas.add_frame()
             canvas.finish()
     except OSError as error:
         raise UsageError(f"Can't write {out}: {error.strerror or error}. Choose another --out.") from error
+    on_event(Working(_TASK, frames, frames))
+    return out

@@ -1,7 +1,7 @@
 """Render a run, or a race of runs, as an MP4 or a GIF."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from mario_llm.core.errors import UsageError
-from mario_llm.core.events import Listener, Notice, Working, ignore
+from mario_llm.core.events import Listener, Notice, ignore
 from mario_llm.core.run import Run
 from mario_llm.game.settings import scoring_of
 from mario_llm.game.steps import Step, Taught, read_steps, read_taught
@@ -35,12 +35,12 @@ from mario_llm.report.video.drawing import (
     progress_bar,
     typeface,
 )
-from mario_llm.report.video.files import TASK, counting, read_stamp_and_rate, writing
+from mario_llm.report.video.files import read_stamp_and_rate, write_video
 from mario_llm.report.video.solo import SoloScene
 from mario_llm.report.video.story import Cut, Moment, Story, cut_run, how_far, moments, outcome_title
 
 VIDEO_FILE = "video.mp4"
-MAX_RUNS = 9
+_MAX_RUNS = 9
 
 
 @dataclass(frozen=True)
@@ -63,23 +63,23 @@ def _grid(runs: int) -> _Grid:
     return _Grid(3, 1, 12, (426, 240), (264, 6, 154, 228))
 
 
-def _lay_out_lanes(canvas: Canvas, stories: Sequence[Story]) -> list["Lane"]:
+def _lay_out_lanes(canvas: Canvas, stories: Sequence[Story]) -> list["_Lane"]:
     grid = _grid(len(stories))
     rows = -(-len(stories) // grid.columns)
-    xs = _spread(grid.columns, grid.lane[0], WIDTH)
-    ys = _spread(rows, grid.lane[1], HEIGHT)
+    xs = _evenly_spaced(grid.columns, grid.lane[0], WIDTH)
+    ys = _evenly_spaced(rows, grid.lane[1], HEIGHT)
     return [
-        Lane(canvas, story, grid, xs[index % grid.columns], ys[index // grid.columns])
+        _Lane(canvas, story, grid, xs[index % grid.columns], ys[index // grid.columns])
         for index, story in enumerate(stories)
     ]
 
 
-def _spread(count: int, size: int, room: int) -> list[int]:
+def _evenly_spaced(count: int, size: int, room: int) -> list[int]:
     gap = (room - count * size) / (count + 1)
     return [int(gap + index * (size + gap)) // 2 * 2 for index in range(count)]
 
 
-class Lane:
+class _Lane:
     """One run's part of a race's picture."""
 
     def __init__(self, canvas: Canvas, story: Story, grid: _Grid, x: int, y: int) -> None:
@@ -134,45 +134,44 @@ _MAX_FOLDER_CHARACTERS = 20
 def render_video(run: Run, out: Path, deaths: bool | None = None, on_event: Listener = ignore) -> Path:
     """Write the run to `out`, an .mp4 or a .gif. `cut_run` says what `deaths` shows."""
     story = Story.of(run, deaths)
-    with (
-        writing(out, _encoding(story.cut.rate, games=1), stamp=story.cut.stamp) as canvas,
-        closing(moments(story.stage, story.cut)) as footage,
-    ):
-        scene = SoloScene(canvas, story)
-        for _, moment in zip(counting(story.cut.frames, on_event), footage, strict=True):
-            scene.show(moment)
-            canvas.add_frame()
-    on_event(Working(TASK, story.cut.frames, story.cut.frames))
-    return out
+    cut = story.cut
+
+    def paint(canvas: Canvas) -> Generator[None]:
+        with closing(moments(story.stage, cut)) as footage:
+            yield from map(SoloScene(canvas, story).show, footage)
+
+    return write_video(out, _encoding(cut.rate, games=1), cut.frames, paint, on_event, cut.stamp)
 
 
 def render_race(runs: Sequence[Run], out: Path, on_event: Listener = ignore) -> Path:
     """Write the best paths of the runs side by side. Those that end early hold their last frame."""
-    if not 2 <= len(runs) <= MAX_RUNS:
-        raise UsageError(f"A race takes 2 to {MAX_RUNS} runs, not {len(runs)}.")
+    if not 2 <= len(runs) <= _MAX_RUNS:
+        raise UsageError(f"A race takes 2 to {_MAX_RUNS} runs, not {len(runs)}.")
     stories = _told_apart([Story.of(run, deaths=False) for run in runs], runs)
     stories = _with_versions(stories, runs, on_event)
     rate = max(story.cut.rate for story in stories)
     frames = max(story.cut.frames * rate // story.cut.rate for story in stories)
-    with writing(out, _encoding(rate, games=len(runs))) as canvas, ExitStack() as stack:
+
+    def paint(canvas: Canvas) -> Generator[None]:
         lanes = _lay_out_lanes(canvas, stories)
-        footages = [stack.enter_context(closing(moments(story.stage, story.cut))) for story in stories]
-        paced = [_paced(it, story.cut.rate, rate) for it, story in zip(footages, stories, strict=True)]
-        # Entered last, so that no thread is still inside an emulator when that is closed.
-        pool = stack.enter_context(ThreadPoolExecutor(min(len(runs), os.process_cpu_count() or 1)))
-        for _ in counting(frames, on_event):
-            for lane, moment in zip(lanes, pool.map(lambda it: next(it, None), paced), strict=True):
-                if moment is not None:
-                    lane.show(moment)
-            canvas.add_frame()
-    on_event(Working(TASK, frames, frames))
-    return out
+        with ExitStack() as stack:
+            paced = [stack.enter_context(closing(_paced(story, rate))) for story in stories]
+            # Entered last, so that no thread is still inside an emulator when that is closed.
+            pool = stack.enter_context(ThreadPoolExecutor(min(len(runs), os.process_cpu_count() or 1)))
+            for _ in range(frames):
+                for lane, moment in zip(lanes, pool.map(lambda it: next(it, None), paced), strict=True):
+                    if moment is not None:
+                        lane.show(moment)
+                yield
+
+    return write_video(out, _encoding(rate, games=len(runs)), frames, paint, on_event)
 
 
-def _paced(footage: Iterator[Moment], own_rate: int, rate: int) -> Iterator[Moment]:
+def _paced(story: Story, rate: int) -> Generator[Moment]:
     """Beside a faster game, some frames are shown twice, so that each keeps its true speed."""
-    for frame, moment in enumerate(footage):
-        yield from repeat(moment, (frame + 1) * rate // own_rate - frame * rate // own_rate)
+    with closing(moments(story.stage, story.cut)) as footage:
+        for frame, moment in enumerate(footage):
+            yield from repeat(moment, (frame + 1) * rate // story.cut.rate - frame * rate // story.cut.rate)
 
 
 def _with_versions(stories: list[Story], runs: Sequence[Run], on_event: Listener) -> list[Story]:

@@ -32,10 +32,10 @@ from mario_llm.report.video.drawing import (
     controller,
     draw_heading,
     draw_labels,
-    line_of_text,
     outcome_colour,
     progress_bar,
     put,
+    text_block,
     typeface,
     zoomed,
 )
@@ -48,8 +48,8 @@ _MAX_HIDDEN = 240
 # Steady, small and even: the encoder then finds the same text again and spends no bits on it.
 _SLIDE_ROWS = 12
 
-type _LogParagraph = tuple[str, Colour, int, int]
-"""Text, its colour, its size and its most lines."""
+type Paragraph = tuple[str, Colour, Typeface, int]
+"""Text, its colour, its face and its most lines."""
 
 
 class Log:
@@ -64,18 +64,18 @@ class Log:
         self._faded_to = (1 - self._fade) * np.asarray(blank(width, _FADE_HEIGHT)) + 0.5
 
     def add_step(self, step: Step) -> None:
-        shown = [memory for memory in step.recalled if memory.shown]
-        paragraphs: list[_LogParagraph] = [
-            (_mention(memory), VIOLET, 16, 2 if len(shown) == 1 else 1) for memory in shown[:2]
+        shown, face = [memory for memory in step.recalled if memory.shown], typeface(18)
+        paragraphs: list[Paragraph] = [
+            (_mention(memory), VIOLET, typeface(16), 2 if len(shown) == 1 else 1) for memory in shown[:2]
         ]
         if step.invalid:
-            self.add("INVALID REPLY", RED, f"#{step.number}", [(step.invalid, RED, 18, 2), *paragraphs])
+            self.add("INVALID REPLY", RED, f"#{step.number}", [(step.invalid, RED, face, 2), *paragraphs])
         else:
             note = f"{step.frames} frames · #{step.number}"
-            self.add(step.action.word.upper(), GOLD, note, [(step.reason, WHITE, 18, 3), *paragraphs])
+            self.add(step.action.word.upper(), GOLD, note, [(step.reason, WHITE, face, 3), *paragraphs])
 
     def add_event(self, title: str, colour: Colour, text: str = "") -> None:
-        self.add(title, colour, "", [(text, colour, 16, 3)])
+        self.add(title, colour, "", [(text, colour, typeface(16), 3)])
 
     def scroll(self) -> None:
         """Call once a frame."""
@@ -88,20 +88,18 @@ class Log:
         self._canvas.paste(self._x, self._y, view[:-_FADE_HEIGHT])
         self._canvas.paste(self._x, self._y + self._height - _FADE_HEIGHT, bottom)
 
-    def add(self, title: str, colour: Colour, note: str, paragraphs: Sequence[_LogParagraph]) -> None:
+    def add(self, title: str, colour: Colour, note: str, paragraphs: Sequence[Paragraph]) -> None:
         entry = np.asarray(self._draw(title, colour, note, paragraphs))
         self._tape = np.concatenate((entry, self._tape[: -len(entry)]))
         self._hidden = min(_MAX_HIDDEN, self._hidden + len(entry))
 
-    def _draw(
-        self, title: str, colour: Colour, note: str, paragraphs: Sequence[_LogParagraph]
-    ) -> Image.Image:
-        image = Image.new("RGB", (self._width, _MAX_HIDDEN), BACKGROUND)
+    def _draw(self, title: str, colour: Colour, note: str, paragraphs: Sequence[Paragraph]) -> Image.Image:
+        image = blank(self._width, _MAX_HIDDEN)
         y = typeface(15, bold=True).draw_wrapped(image, _INDENT, 0, title, colour)
         small = typeface(14)
         small.draw(image, self._width - small.width(note), 0, note, MUTED)
-        for text, text_colour, size, max_lines in paragraphs:
-            y = typeface(size).draw_wrapped(image, _INDENT, y, text, text_colour, max_lines)
+        for text, text_colour, face, max_lines in paragraphs:
+            y = face.draw_wrapped(image, _INDENT, y, text, text_colour, max_lines)
         image.paste(colour, (0, 2, 4, y))
         return image.crop((0, 0, self._width, y + _GAP))
 
@@ -115,19 +113,19 @@ _WIDTH = WIDTH - _LEFT - 24
 _EXPLANATION_SIZE, _EXPLANATION_LINES = 18, 4
 
 
-class Panel:
+class _Panel:
     """The column beside the game: who plays, how far, which buttons, and why."""
 
     def __init__(self, canvas: Canvas, story: Story, has_tally: bool) -> None:
         fixed = blank(_WIDTH, HEIGHT)
         y = _draw_header(fixed, story)
 
-        self.tally = Slot(canvas, _LEFT, y, partial(line_of_text, _WIDTH, 17, False, colour=WHITE))
+        self.tally = Slot(canvas, _LEFT, y, partial(text_block, _WIDTH, typeface(17), 1))
         y += 32 if has_tally else 6
 
         pad_width, pad_height = CONTROLLER_SIZE
         bar_width = _WIDTH - pad_width - 24
-        self._far = Slot(canvas, _LEFT, y - 2, partial(line_of_text, bar_width, 40, True, colour=WHITE))
+        self._far = Slot(canvas, _LEFT, y - 2, partial(text_block, bar_width, typeface(40, bold=True), 1))
         self._bar = Slot(canvas, _LEFT, y + 58, partial(progress_bar, bar_width))
         self._controller = Slot(canvas, _LEFT + _WIDTH - pad_width, y, controller)
         y += pad_height + 14
@@ -135,20 +133,21 @@ class Panel:
         self._explanation = None
         if story.sees and any(shot.step.explanation for shot in story.cut.shots):
             y = draw_heading(fixed, y, "WHAT IT SEES")
-            self._explanation = Slot(canvas, _LEFT, y, _explanation)
-            y += _EXPLANATION_LINES * typeface(_EXPLANATION_SIZE).line_height + 8
+            face = typeface(_EXPLANATION_SIZE)
+            self._explanation = Slot(canvas, _LEFT, y, partial(text_block, _WIDTH, face, _EXPLANATION_LINES))
+            y += _EXPLANATION_LINES * face.line_height + 8
         has_reasons = any(shot.step.reason for shot in story.cut.shots)
         y = draw_heading(fixed, y, "WHAT IT DOES, AND WHY" if has_reasons else "MOVES")
         self.log = Log(canvas, _LEFT, y, _WIDTH, HEIGHT - y)
         canvas.paste(_LEFT, 0, np.asarray(fixed))
 
     def show(self, moment: Moment) -> None:
-        self._far.show(how_far(moment.progress, moment.distance))
+        self._far.show(how_far(moment.progress, moment.distance), WHITE)
         if moment.progress is not None:
             self._bar.show(moment.progress)
         self._controller.show(moment.pressed)
         if self._explanation:
-            self._explanation.show(moment.step.explanation)
+            self._explanation.show(moment.step.explanation, PALE)
         self.log.scroll()
 
 
@@ -161,13 +160,6 @@ def _draw_header(image: Image.Image, story: Story) -> int:
     return face.draw_wrapped(image, 0, y, story.cut.caption, WHITE, 2)
 
 
-def _explanation(text: str) -> Image.Image:
-    face = typeface(_EXPLANATION_SIZE)
-    image = blank(_WIDTH, _EXPLANATION_LINES * face.line_height)
-    face.draw_wrapped(image, 0, 0, text, PALE, _EXPLANATION_LINES)
-    return image
-
-
 _CARD_WIDTH = 640
 TEXT_WIDTH = 576
 _PADDING = 28
@@ -175,9 +167,6 @@ _BORDER = 4
 _CARD_GAP = 10
 # Below the game's score, and above the ground where Mario most often is.
 _TOP = 120
-
-type Paragraph = tuple[str, Colour, Typeface, int]
-"""Text, its colour, its face and its most lines."""
 
 
 def _lesson_card(lesson: Taught) -> Image.Image:
@@ -245,7 +234,7 @@ class SoloScene:
         self._attempts = steps[-1].attempt if story.cut.everything else 1
         self._has_rewinds = story.cut.everything and any(step.rewound for step in steps)
         self._has_tally = self._attempts > 1 or self._has_rewinds
-        self._panel = Panel(canvas, story, self._has_tally)
+        self._panel = _Panel(canvas, story, self._has_tally)
         self._deaths = self._rewinds = 0
         self._badge: Pixels | None = None
         self._badge_frames = 0
@@ -256,7 +245,7 @@ class SoloScene:
             self._note_events(moment)
             self._show_game(moment)
         if self._has_tally:
-            self._panel.tally.show(self._tally(moment.step))
+            self._panel.tally.show(self._tally(moment.step), WHITE)
         self._panel.show(moment)
         self._badge_frames -= 1
         self._previous = moment

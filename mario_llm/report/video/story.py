@@ -130,14 +130,14 @@ def _caption(steps: Sequence[Step]) -> str:
     return ", ".join(parts)
 
 
-type Phase = Literal["playing", "ending", "lesson", "over"]
+type _Phase = Literal["playing", "ending", "lesson", "over"]
 
 
 @dataclass(frozen=True, eq=False)
 class Moment:
     """While the game stands still, the very same object is given again."""
 
-    phase: Phase
+    phase: _Phase
     screen: Screen
     step: Step
     pressed: Action
@@ -168,7 +168,7 @@ def _shot(game: Game, shot: Shot) -> Iterator[Moment]:
         yield from repeat(replace(_now(game, "lesson", shot.step), lesson=lesson), frames)
 
 
-def _now(game: Game, phase: Phase, step: Step, pressed: Action = Action.NOOP) -> Moment:
+def _now(game: Game, phase: _Phase, step: Step, pressed: Action = Action.NOOP) -> Moment:
     return Moment(phase, game.screen(), step, pressed, game.progress, game.odometer.best_distance)
 
 

@@ -170,7 +170,7 @@ def _read_day(
 
 def _plan_hours(mind: Mind, part: Part) -> None:
     """The rest of this part of the day, or its next few hours."""
-    borders = hour_borders(mind.now, part.end, 2 if mind.settings.is_brief else _HOURS_AT_ONCE)
+    borders = _hour_borders(mind.now, part.end, 2 if mind.settings.is_brief else _HOURS_AT_ONCE)
     spans = list(itertools.pairwise(borders))
     keys = [f"hour_{number}" for number in range(1, len(spans) + 1)]
     activities = None
@@ -336,7 +336,7 @@ def _with_the_way_there(appointment: Part, now: int) -> Part:
     return appointment.model_copy(update={"start": max(appointment.start - _TIME_TO_GET_THERE, now)})
 
 
-def hour_borders(start: int, end: int, most_hours: int) -> list[int]:
+def _hour_borders(start: int, end: int, most_hours: int) -> list[int]:
     """A short rest joins the hour before it."""
     return [start, *range(start + HOUR, end - _SHORTEST_LAST_HOUR + 1, HOUR), end][: most_hours + 1]
 
