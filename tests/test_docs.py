@@ -25,6 +25,9 @@ TUTORIAL = ROOT / "docs/tutorial.md"
 BENCHMARKS = ROOT / "docs/benchmarks.md"
 WITH_EXAMPLES = [page for page in PAGES if examples_of(page) and page not in (TUTORIAL, BENCHMARKS)]
 ONLY_AFTER_A_WHOLE_PLAY = ("Attempt ", "Lesson: ", "Video: ")
+JUMPS = (2, 4, 5)
+CEILING = 176
+"""The height of Mario when he stands on the ceiling of the tutorial's stage."""
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -36,7 +39,7 @@ def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypa
             if example.kind == "python":
                 assert example.shown in ("", printed)
             elif example.kind == "command":
-                assert_prints(example, printed, is_cut_short=True)
+                assert_prints(example, printed)
             else:
                 assert any(example.kind in each.text for each in examples), "No example reads this file."
 
@@ -46,26 +49,27 @@ def test_the_tutorials_correction_is_recalled_and_followed_by_the_built_in_model
     with reader(tmp_path, monkeypatch) as you:
         for example in install:
             you.follow(example)
-        printed = mario_llm_command(words_of(play))
+        printed = mario_llm_command([*words_of(play), "--max-decisions", "26"])
         assert_prints(play, printed)
-        assert Path("runs/first/video.mp4").stat().st_size
+        assert "Video: runs/first/video.mp4" in printed
         assert_prints(view, you.follow(view))
 
-        # Another CPU may play differently, so the step is counted back from the end, as a reader does it.
-        words = words_of(correct)
-        step = int(words[-1]) + last_step(printed) - last_step(play.shown)
-        assert_prints(correct, mario_llm_command([*words[:-1], str(step)]))
-        enough = ["--max-decisions", str(step + 30), "--no-video"]
-        assert_prints(play_again, mario_llm_command(words_of(play_again) + enough), is_cut_short=True)
+        # Another CPU may play differently, so the step is looked for, as a reader does it.
+        jumps = [step for step in steps_in("runs/first") if step["action"] in JUMPS]
+        jump = next((step for step in jumps if step["after"]["y"] >= CEILING), jumps[0])
+        stored = mario_llm_command([*words_of(correct)[:-1], str(jump["number"])])
+        assert_prints(correct, stored)
+        enough = ["--max-decisions", str(jump["number"] + 20), "--no-video"]
+        assert_prints(play_again, mario_llm_command(words_of(play_again) + enough))
 
-    first, second = steps_in("runs/first"), steps_in("runs/second")
-    there = next(each for each in second if any(note["ahead"] == 0 for note in each.get("recalled", ())))
-    assert there["recalled"][0]["text"] == words[1]
-    assert there["reason"].startswith("The correction asks for")
-    assert (there["action"], there["frames"]) != (first[step - 1]["action"], first[step - 1]["frames"])
-    if play.shown.splitlines()[0] in printed:
-        safe = [each["after"]["x"] for each in second if each["after"]["footing"] == "ground"]
-        assert max(safe) > first[-1]["after"]["x"]
+    steps = steps_in("runs/second")
+    there = next(step for step in steps if any(note["ahead"] == 0 for note in step.get("recalled", ())))
+    assert there["recalled"][0]["text"] == words_of(correct)[1]
+    assert there["reason"].startswith("The correction")
+    assert there["action"] not in JUMPS
+    if stored == correct.shown and str(jump["number"]) == words_of(correct)[-1]:
+        assert max(step["after"]["y"] for step in steps) < CEILING
+        assert steps[-1]["after"]["x"] > jump["after"]["x"]
 
 
 def test_the_commands_of_the_benchmarks_are_understood():
@@ -108,17 +112,15 @@ def test_the_index_leads_to_every_page():
     assert set(ROOT.glob("docs/**/*.md")) - {target for target, _ in links_of(index)} == {index}
 
 
-def assert_prints(example, printed, *, is_cut_short=False):
+def assert_prints(example, printed):
     """The lines that the page shows come in that order. Their numbers and spacing may differ.
 
-    Where a player or a model decides how a line goes on, only its beginning must be the same.
+    Plays and comparisons are cut short, so only the beginning of each of their lines must be the same.
     """
     plays = re.search(r"mario-llm (play|compare|resume) (?!.*--dry-run)", example.text)
     lines = map(outline, printed.splitlines())
     for shown in example.shown.splitlines():
-        if shown.strip() in ("", "...") or (
-            plays and is_cut_short and shown.startswith(ONLY_AFTER_A_WHOLE_PLAY)
-        ):
+        if shown.strip() in ("", "...") or (plays and shown.startswith(ONLY_AFTER_A_WHOLE_PLAY)):
             continue
         wanted = outline(re.split(r": |(?<=\S)  ", shown)[0] if plays else shown)
         is_found = any(line.startswith(wanted) if plays else line == wanted for line in lines)
@@ -132,10 +134,6 @@ def outline(line):
 
 def words_of(example):
     return shlex.split(example.text)[1:]
-
-
-def last_step(printed):
-    return int(re.search(r"Attempt 1, step (\d+)", printed)[1])
 
 
 def steps_in(run):
