@@ -59,7 +59,7 @@ def test_the_tutorials_correction_is_recalled_and_followed_by_the_built_in_model
         jump = next((step for step in jumps if step["after"]["y"] >= CEILING), jumps[0])
         stored = mario_llm_command([*words_of(correct)[:-1], str(jump["number"])])
         assert_prints(correct, stored)
-        enough = ["--max-decisions", str(jump["number"] + 20), "--no-video"]
+        enough = ["--max-decisions", str(jump["number"] + 17), "--no-video"]
         assert_prints(play_again, mario_llm_command(words_of(play_again) + enough))
 
     steps = steps_in("runs/second")

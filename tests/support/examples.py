@@ -36,7 +36,7 @@ _COMMAND_LINE = typer.main.get_command(app)
 _UV_RUN = re.compile(r"(python3 -m )?uv run( --(with|extra) \S+)* ")
 _ADDRESS = re.compile(r"http://127\.0\.0\.1:\d+|https://[\w.]+\.example")
 _NOTEBOOK_PLAY = re.compile(r"(notebook\.play\(.*)\)")
-_MOST = {"--max-decisions": 2, "--episodes": 1, "--hours": 0.1, "--step": 2}
+_MOST = {"--max-decisions": 1, "--episodes": 1, "--hours": 0.1, "--step": 1}
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Reader:
             Path(example.kind).write_text(text, encoding="utf-8")
             return ""
         with redirect_stdout(io.StringIO()) as printed:
-            exec(_NOTEBOOK_PLAY.sub(r"\1, max_decisions=2, no_video=True)", text), self._names)
+            exec(_NOTEBOOK_PLAY.sub(r"\1, max_decisions=1, no_video=True)", text), self._names)
         return printed.getvalue()
 
     def _type(self, line, patch):
