@@ -59,7 +59,7 @@ def test_the_tutorials_correction_is_recalled_and_followed_by_the_built_in_model
         jump = next((step for step in jumps if step["after"]["y"] >= CEILING), jumps[0])
         stored = mario_llm_command([*words_of(correct)[:-1], str(jump["number"])])
         assert_prints(correct, stored)
-        enough = ["--max-decisions", str(jump["number"] + 17), "--no-video"]
+        enough = ["--max-decisions", str(jump["number"] + 16), "--no-video"]
         assert_prints(play_again, mario_llm_command(words_of(play_again) + enough))
 
     steps = steps_in("runs/second")
@@ -69,7 +69,7 @@ def test_the_tutorials_correction_is_recalled_and_followed_by_the_built_in_model
     assert there["action"] not in JUMPS
     if stored == correct.shown and str(jump["number"]) == words_of(correct)[-1]:
         assert max(step["after"]["y"] for step in steps) < CEILING
-        assert steps[-1]["after"]["x"] > jump["after"]["x"]
+        assert any(step["after"]["y"] == 0 for step in steps[there["number"] :])
 
 
 def test_the_commands_of_the_benchmarks_are_understood():
