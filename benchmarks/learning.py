@@ -1,8 +1,8 @@
 """How far lessons and rewinds take a player. Runs are kept under --out, and a second call resumes them.
 
-python benchmarks/learning.py until-clear --model local --seeds 0 1 2
+python benchmarks/learning.py until-clear --model local/smolvlm2-500m --seeds 0 1 2
 python benchmarks/learning.py all-stages --model blind/random --seeds 0
-python benchmarks/learning.py curves --model local --seeds 0 1 2
+python benchmarks/learning.py curves --model local/smolvlm2-500m --seeds 0 1 2
 """
 
 import argparse
@@ -65,7 +65,7 @@ def curves(out: Path, model: str, seeds: list[int]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=("until-clear", "all-stages", "curves"))
-    parser.add_argument("--model", default="local")
+    parser.add_argument("--model", default="local/smolvlm2-500m")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--max-decisions", type=int, default=3000)
     parser.add_argument("--out", type=Path, default=Path("runs/learning"))

@@ -6,6 +6,7 @@ python -m benchmarks.mario_play memory --stages held-out --episodes 2       chai
 """
 
 import argparse
+import math
 import tempfile
 from pathlib import Path
 from statistics import fmean
@@ -16,6 +17,7 @@ from mario_llm.comparison.grid import STICKY
 from mario_llm.comparison.statistics import difference_of, mean_of, share_interval
 from mario_llm.core.events import ignore
 from mario_llm.game.plan import make_plan
+from mario_llm.game.players import kind_of
 from mario_llm.game.runner import Hooks, Runner
 from mario_llm.game.stages import HELD_OUT, TRAINED, VALIDATION, parse_stage
 from mario_llm.llm.mario.language import LanguageModel
@@ -36,7 +38,7 @@ def attempts(model: MarioModel, spec: str, learns: bool = False, **settings: Any
         memory = f"{folder}/memory.db" if learns else None
         plan = make_plan(None, None, ignore, model=spec, video=False, memory=memory, **settings)
         with plan.create_run(Path(folder, "run")) as run:
-            result = Runner(run, model if spec == model.spec else None, Hooks()).play()
+            result = Runner(run, model if kind_of(spec).calls_model else None, Hooks()).play()
     return [(a.x if a.progress is None else a.progress, a.outcome == "cleared") for a in result.by_attempt]
 
 
@@ -46,7 +48,8 @@ def report(name: str, stages: list[str], runs: list[list[list[tuple[float, bool]
     clears = [[cleared for run in stage for _, cleared in run] for stage in runs]
     for stage, score, cleared in zip(stages, scores, clears, strict=True):
         print(f"  {stage}: {fmean(score):.1f}, {sum(cleared)} of {len(cleared)} cleared")
-    mean, won, played = mean_of(scores), sum(map(sum, clears)), sum(map(len, clears))
+    most = 100.0 if all(parse_stage(stage).length for stage in stages) else math.inf
+    mean, won, played = mean_of(scores, 0.0, most), sum(map(sum, clears)), sum(map(len, clears))
     print(f"{name}: {mean.value:.1f} {shown(mean.interval)}; {won} of {played} cleared", end=" ")
     print(shown([100 * end for end in share_interval(won, played)]), flush=True)
     return scores
