@@ -259,7 +259,7 @@ def _announcement(repo: str, size: int) -> Notice:
 
 
 def _download_failure(repo: str, error: Exception) -> UsageError:
-    problem = one_line(str(error.__cause__ or error), 100).rstrip(".")
+    problem = one_line(str(error.__cause__ or error), 300).rstrip(".")
     return UsageError(
         f"Can't download {repo} from the Hugging Face Hub: {problem}.\n"
         "Check the connection (and HF_HUB_OFFLINE), then try again. Only the first run needs a network."

@@ -132,7 +132,7 @@ class _Panel:
 
         self._explanation = None
         if story.sees and any(shot.step.explanation for shot in story.cut.shots):
-            y = draw_heading(fixed, y, "WHAT IT SEES")
+            y = draw_heading(fixed, y, "WHAT IT SAW BEFORE THIS MOVE")
             face = typeface(_EXPLANATION_SIZE)
             self._explanation = Slot(canvas, _LEFT, y, partial(text_block, _WIDTH, face, _EXPLANATION_LINES))
             y += _EXPLANATION_LINES * face.line_height + 8
