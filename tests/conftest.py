@@ -4,6 +4,10 @@ from hypothesis import settings
 
 # Imported lazily, during a test that skips the plots, it would keep that test's stand-in for good.
 import mario_llm.report.pages.comparison_page  # noqa: F401
+from mario_llm.game import emulator
+from tests.support.emulators import reused_emulator
+
+emulator._LeanEnv = reused_emulator
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -15,6 +15,7 @@ from mario_llm.llm import caller
 from mario_llm.llm.types import Reply
 from tests.comparison.helpers import DIME, all_moves, compare_with, for_a_dime, use_paid_provider, write_arms
 from tests.memory.helpers import WordEmbedder
+from tests.support.emulators import new_emulator
 from tests.support.loopback import Loopback, error, in_turn
 from tests.support.mario import by_picture, move, pupil, steps_of
 from tests.support.providers import fake_key
@@ -235,6 +236,7 @@ def test_a_used_emulator_plays_like_a_new_one(tmp_path, monkeypatch):
     with Loopback(pupil) as server:
         compare_with(server, tmp_path / "until-death", episodes=1, max_decisions=9)
         used = compare_with(server, tmp_path / "used", episodes=1, seed=1)
+        monkeypatch.setattr("mario_llm.game.emulator._LeanEnv", new_emulator)
         monkeypatch.setattr(EmulatorPool, "borrow", lambda _, *kind: Game(*kind))
         new = compare_with(server, tmp_path / "new", episodes=1, seed=1)
     assert (all_moves(used), pictures(used)) == (all_moves(new), pictures(new))

@@ -1,13 +1,15 @@
+import contextlib
 import csv
 import json
+import shlex
 
 import pytest
 
 import mario_llm
 from mario_llm.report.town.sheets import report_lines
 from mario_llm.town.scenario import News, Person, Scenario, mentions_news, named_in
+from tests.support.command import run_here
 from tests.support.loopback import Loopback
-from tests.support.mario import run_command
 from tests.support.providers import use_fake_keys
 from tests.support.towns import HAMLET, at_spot, in_process, run_hamlet, stays
 from tests.support.townsfolk import Townsfolk
@@ -35,6 +37,11 @@ def gossip(**lines):
 def rows(run, name):
     with (run / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def run_command(*arguments, cwd):
+    with contextlib.chdir(cwd):
+        return run_here(shlex.join(map(str, arguments)))
 
 
 def test_news_is_traced_through_each_teller(tmp_path):
