@@ -3,7 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mario_llm
-from mario_llm.game.emulator import Odometer
+from mario_llm.core.run import Run
+from mario_llm.game.emulator import Game, Odometer
+from mario_llm.game.protocols import STUCK_FRAMES
+from mario_llm.game.steps import read_steps
 from tests.support.mario import CLEARS, clear_moves, play_moves, steps_of
 
 
@@ -30,9 +33,15 @@ def test_holding_right_dies_even_with_a_held(tmp_path):
     assert (result.outcome, result.deaths) == ("died", 1)
 
 
-def test_running_out_of_time_is_no_death_and_moves_are_never_stuck(tmp_path):
+def test_running_out_of_time_is_no_death_and_moves_are_never_stuck(tmp_path, monkeypatch):
+    def restore_with_little_time(game, snapshot, restore=Game.restore):
+        restore(game, snapshot)
+        game._ram[0x7F8:0x7FB] = bytes([0, 4, 0])  # the clock's digits: still more frames than `stuck` takes
+
+    monkeypatch.setattr(Game, "restore", restore_with_little_time)
     result = play_moves(tmp_path, [["noop", 99_999]], stage="1-4")
     assert (result.outcome, result.deaths, result.progress) == ("timed_out", 0, 0)
+    assert read_steps(Run(result.run))[0].length > STUCK_FRAMES
 
 
 @pytest.mark.parametrize("stage", ["8-4", "lost:1-1"])
