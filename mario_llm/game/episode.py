@@ -122,7 +122,7 @@ class Attempt:
     def _new_checkpoints(self) -> Checkpoints | None:
         settings = self.settings
         patience = _PATIENCE_FOR_SHORT_MOVES if settings.model == MARIO else 0
-        rules = patience, is_random_search(settings), self.controller.game.stage.follows_passages
+        rules = patience, is_random_search(settings), self.controller.game.stage.scoring
         return Checkpoints(self.timeline, settings.seed, *rules) if settings.until_clear else None
 
 

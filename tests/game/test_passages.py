@@ -133,6 +133,15 @@ def test_a_rewind_leaves_the_ceiling_that_led_over_the_exit(tmp_path):
     assert (steps[first.number - 2].after.x > 3300, first.before.x < 1200) == (True, True)
 
 
+def test_half_of_the_rewinds_stay_at_the_front_however_often_it_has_been_tried(tmp_path):
+    moves = itertools.chain(OVER_THE_EXIT[:-10], itertools.repeat(["noop", 1]))
+    flags = {"until_clear": True, "max_decisions": len(OVER_THE_EXIT) + 1200, "no_video": True}
+    steps = steps_of(mario_llm.play("4-2", model=lambda _: tuple(next(moves)), out=tmp_path, **flags).run)
+    places = [step.before.x for step in steps if step.rewound]
+    late = places[-60:]
+    assert 0.5 < sum(x >= max(places) - 192 for x in late) / len(late) < 0.9
+
+
 @pytest.mark.parametrize(
     ("flags", "progress"), [({}, None), ({"scoring": 3}, 0), ({"controller": "full"}, 0)]
 )

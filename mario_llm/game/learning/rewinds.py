@@ -16,6 +16,8 @@ _PUSH_FRAMES = 8
 _SCROLL_PIXELS = 16
 _NEAR_FORK_PIXELS = 96
 _CEILING = 176
+_FRONT_PIXELS = 192
+_SHARE_OF_THE_FRONT = 0.5
 _CHEAPER = 4
 """How many lesser tries weigh as much as a usual one."""
 
@@ -41,14 +43,15 @@ class Checkpoints:
     """
 
     def __init__(
-        self, timeline: Timeline, seed: int, patience_frames: int, is_hasty: bool, sees_dead_ends: bool
+        self, timeline: Timeline, seed: int, patience_frames: int, is_hasty: bool, scoring: int
     ) -> None:
         self._timeline = timeline
         self._seed = seed
         self._patience_frames = patience_frames
         self._is_hasty = is_hasty
         self._cells: dict[tuple[int, ...], _Checkpoint] = {(): _Checkpoint(timeline.start)}
-        self._sees_dead_ends = sees_dead_ends
+        self._is_older = scoring < 3
+        """An older run goes on by the rules that it began with."""
         self._missed_exit: int | None = None
         """The distance of the exit pipe, once Mario has gone over it."""
         self._maze = _Maze()
@@ -66,7 +69,7 @@ class Checkpoints:
         step, position = trail[-1].step, trail[-1].step.after
         self._decisions_since_new_cell, self.gained_nothing = self._decisions_since_new_cell + 1, False
         self._furthest = max(self._furthest, position.distance)
-        if self._sees_dead_ends and position.y >= _CEILING and _is_past_exit(step):
+        if not self._is_older and position.y >= _CEILING and _is_past_exit(step):
             self._missed_exit = position.distance
         self._maze.progress = max(self._maze.progress, step.best_distance)
         if len(trail) > 1 and all(_is_blocked(moment.step) for moment in trail[-2:]):
@@ -83,7 +86,13 @@ class Checkpoints:
             worth, lost_per_try = self._maze.judge(checkpoint.step)
             return worth - lost_per_try * checkpoint.tries + chance.uniform(0, _CELL_PIXELS)
 
-        checkpoint = max(filter(self._leads_on, self._cells.values()), key=promise)
+        ranked = sorted(filter(self._leads_on, self._cells.values()), key=promise, reverse=True)
+        checkpoint = ranked[0]
+        # Where one jump is hard, the many cells behind it would take nearly all the tries.
+        if not self._is_older and chance.random() < _SHARE_OF_THE_FRONT:
+            worths = [self._maze.judge(it.step)[0] for it in ranked]
+            front = max(worths) - _FRONT_PIXELS
+            checkpoint = next(it for it, worth in zip(ranked, worths, strict=True) if worth >= front)
         checkpoint.tries += 1 / _CHEAPER if self.gained_nothing else 1
         self._timeline.restore(checkpoint.mark)
         self._decisions_since_new_cell, self._new_cell_frame = 0, checkpoint.mark.frame
