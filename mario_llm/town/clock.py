@@ -12,6 +12,9 @@ DAY = 24 * HOUR
 
 _TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d)(?::00)?|h)? ?(?:([ap])\.? ?m\.?)?")
 _NAMED_TIME = re.compile(r"\b(?:\d{1,2}(?::\d\d)? ?[ap]\.?m|\d{1,2}:\d\d|noon)\b")
+_SPAN = re.compile(
+    r"\b(\d{1,2}(?::\d\d)?) ?([ap]\.?m\.?)? ?(?:to|until|till|[-–]) ?(\d{1,2})(?::\d\d)? ?([ap]\.?m)?", re.I
+)
 _JAPANESE = re.compile(r"(午前|午後)?(\d{1,2})時(?:(半)|(\d{1,2})分)?")
 _NAMED = {"noon": 12 * HOUR, "midday": 12 * HOUR, "midnight": 0}
 
@@ -37,6 +40,18 @@ def times_in(text: str) -> list[int]:
     """The times of day that are written unmistakably, with a colon or with am or pm."""
     found = map(parse_time, _NAMED_TIME.findall(unicodedata.normalize("NFKC", text).lower()))
     return [minute for minute in found if minute is not None]
+
+
+def starts_only(text: str) -> str:
+    """With "5 pm" for "5 to 7 pm", and "11 am" for "11 to 1 pm"."""
+
+    def start(span: re.Match[str]) -> str:
+        begins, half, ends, last_half = span.groups("")
+        if not half and last_half and int(begins.partition(":")[0]) % 12 > int(ends) % 12:
+            half = "am" if last_half[0] in "pP" else "pm"
+        return f"{begins} {half or last_half}"
+
+    return _SPAN.sub(start, text)
 
 
 def time_of_day(minute: int) -> str:
@@ -72,6 +87,14 @@ class Calendar:
     def day(self, minute: int) -> str:
         date = self.date(minute)
         return f"{self.weekday(minute)} {date.day} {Month(date.month).name.title()}"
+
+    def is_named(self, minute: int, now: int, text: str) -> bool:
+        """Whether the text names that day, by its weekday, by its date or as tomorrow."""
+        weekday, number, month = self.day(minute).split()
+        day = rf"{number}(?:st|nd|rd|th)?"
+        names = [weekday, rf"{day} (?:of )?{month}", rf"{month} {day}"]
+        names += ["tomorrow"] * (minute // DAY == now // DAY + 1)
+        return bool(re.search(rf"\b(?:{'|'.join(names)})\b", text, re.IGNORECASE))
 
     def moment(self, minute: int) -> str:
         return f"{self.day(minute)}, {time_of_day(minute)}"

@@ -100,7 +100,7 @@ class Townsfolk:
             case "rating":
                 return str(chance.choice([1, 2, 2, 3, 3, 3, 4, 5, 6, 8]))
             case "day":
-                return choices[1]
+                return choices[:2][-1]
             case "time":
                 return chance.choice(choices[20:40] or choices)
             case "bedtime" | "wake_up":

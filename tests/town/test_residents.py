@@ -1,10 +1,14 @@
 """What a resident does in one chosen situation."""
 
+from unittest.mock import patch
+
 import pytest
 
 import mario_llm
+from mario_llm.api import town as api
 from mario_llm.core.run import Run
 from mario_llm.town.history import History
+from mario_llm.town.measures.topics import shared_embedder
 from tests.support.towns import HAMLET, at_spot, calls_of, in_process, moments_of, run_hamlet, stays
 from tests.support.townsfolk import InProcessTownsfolk, Townsfolk, purpose_of
 
@@ -192,6 +196,42 @@ def test_a_small_model_must_say_whose_news_it_passes_on(tmp_path):
         assert (" told me that " in call.prompt) == (call in hearsay)
 
 
+def test_a_small_model_passes_on_news_in_a_chain_that_does_not_grow_and_never_small_talk(tmp_path):
+    class Gossip(Townsfolk):
+        def answer(self, prompt, schema):
+            draft = super().answer(prompt, schema)
+            if "say" not in draft:
+                return draft | ({"importance": "major"} if "importance" in draft else {})
+            opening = schema["properties"]["say"]["pattern"][1:].partition("[")[0]
+            news = draft.get("topic", "").split(" told me: ")[-1].strip('"').removeprefix(opening)
+            return draft | {"say": opening + news if news else f"How lovely, {len(prompt)}."}
+
+    guests = "".join(
+        f'[[residents]]\nname = "Guest {n}"\nabout = "A guest."\nhome = "Inn"\n' for n in "ABCDE"
+    )
+    with in_process(InProcessTownsfolk(Gossip(talkative=1, day=stays, steps=at_spot()))):
+        run = run_hamlet(tmp_path, HAMLET + guests, prompt_style="brief", hours=4).run
+    lines = [line.text for _, line in History.read(Run(run)).lines]
+    passed_on = [text for text in lines if " told me that " in text or text.startswith("I hear that ")]
+    assert any(text.startswith("I hear that Ada Fox says ") for text in passed_on)
+    assert all(text.count(" told me ") + text.count(" says ") == 1 for text in passed_on)
+    assert not any("How lovely" in text for text in passed_on)
+    assert not any("How lovely" in call.prompt for call in calls_of(run) if call.purpose == "brief_rate")
+
+
+@pytest.mark.parametrize("day", ["tomorrow", "on Tuesday", "on 14th February", "on February 14"])
+def test_a_small_model_is_offered_only_the_day_and_the_start_that_were_named(tmp_path, day):
+    replies = {
+        "say": lambda prompt, draft: draft | {"say": f"Come {day} from 5 to 7 pm, {len(prompt)}."},
+        "takeaway": lambda _, draft: draft | {"agreed": "yes"},
+    }
+    with in_process(talkative=1, day=stays, steps=at_spot(), **replies):
+        run = run_hamlet(tmp_path, prompt_style="brief").run
+    promises = [it.text for _, it in History.read(Run(run)).memories if it.text.startswith("I agreed")]
+    assert promises
+    assert all("Tuesday 14 February, 17:00" in text for text in promises)
+
+
 def test_a_small_models_activities_open_in_different_words_which_are_dropped_again(tmp_path):
     openings = {}
 
@@ -201,10 +241,12 @@ def test_a_small_models_activities_open_in_different_words_which_are_dropped_aga
             keys = [key for key in fields if key.startswith(("activity_", "hour_", "step_"))]
             own = {key: fields[key]["pattern"][1:].partition("[")[0] for key in keys}
             openings.setdefault(purpose_of(schema), list(own.values()))
-            kinds = {key: "cooking" for key in fields if key.startswith("kind_")}
-            return super().answer(prompt, schema) | kinds | {key: f"{own[key]}baking bread." for key in keys}
+            return super().answer(prompt, schema) | {key: f"{own[key]}baking bread." for key in keys}
 
-    with in_process(InProcessTownsfolk(Obedient(**QUIET))):
+    with (
+        in_process(InProcessTownsfolk(Obedient(**QUIET))),
+        patch.object(api, "SentenceEmbedder", shared_embedder),
+    ):
         run = run_hamlet(tmp_path, prompt_style="brief").run
     assert [len(set(openings[purpose])) for purpose in ("day", "hours", "steps")] == [4, 2, 4]
     assert {(me.activity, me.emoji) for me in doing(run, "Ada Fox").values()} == {("baking bread", "🍳")}

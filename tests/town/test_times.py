@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mario_llm.town.clock import DAY, TICK, parse_time, spoken_time, time_of_day, times_in
+from mario_llm.town.clock import DAY, TICK, parse_time, spoken_time, starts_only, time_of_day, times_in
 from mario_llm.town.resident import plan as schedule
 from mario_llm.town.world import Part, current
 
@@ -52,6 +52,22 @@ def test_any_text_is_a_minute_of_the_day_or_none(text):
 
 def test_only_unmistakable_times_are_found_in_speech():
     assert times_in("Bring 2 cakes at 7 P.M., or at 19:30, not at 99:00. I am 7.") == [1140, 1170]
+
+
+@pytest.mark.parametrize(
+    ("text", "starts"),
+    [
+        ("from 5 to 7 pm", ["17:00"]),
+        ("11 to 1 PM, or at noon", ["11:00", "12:00"]),
+        ("12-2pm", ["12:00"]),
+        ("9:30 am until 4 pm", ["09:30"]),
+        ("17:00-19:00", ["17:00"]),
+        ("Bring 2 to 3 cakes at 7 pm", ["19:00"]),
+        ("Take the 8 to 10:30 am", ["08:00"]),
+    ],
+)
+def test_a_span_in_speech_names_its_start(text, starts):
+    assert [time_of_day(minute) for minute in times_in(starts_only(text))] == starts
 
 
 def assert_covers(parts, start, end):

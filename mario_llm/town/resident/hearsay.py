@@ -10,11 +10,11 @@ from mario_llm.town.resident.mind import Mind
 from mario_llm.town.world import Talk
 
 WORTH_TELLING = "News, events and plans worth telling"
+TRIVIAL = 1
 
 _CANDIDATES = 32
 _RECENT_LINES = 100
 _FRESH_FOR = 2 * DAY
-_TRIVIAL = 1
 
 
 def hearsay(mind: Mind, talk: Talk, listener: str) -> Record | None:
@@ -29,7 +29,7 @@ def hearsay(mind: Mind, talk: Talk, listener: str) -> Record | None:
 
     def is_news(record: Record) -> bool:
         is_fresh = record.id > since and hour - record.created < _FRESH_FOR / HOUR
-        return is_fresh and record.data.get("source") != listener and not is_question(record)
+        return is_fresh and record.data.get("source") != listener and is_worth_passing_on(mind, record)
 
     found = retrieve(store, WORTH_TELLING, now=hour, limit=_CANDIDATES, owner=mind.name, kinds=["heard"])
     return next(filter(is_news, (it.record for it in found)), None)
@@ -38,7 +38,7 @@ def hearsay(mind: Mind, talk: Talk, listener: str) -> Record | None:
 def outweighs(mind: Mind, heard: Record) -> bool:
     """A small model tells one thing in a conversation. Their own news keeps that place, if it is greater."""
     if heard.data.get("source") in personas(mind):
-        return heard.importance > _TRIVIAL
+        return heard.importance > TRIVIAL
     own = retrieve(
         mind.store, WORTH_TELLING, now=mind.now / HOUR, limit=1, owner=mind.name, kinds=["identity"]
     )
@@ -49,5 +49,7 @@ def personas(mind: Mind) -> set[str]:
     return {visit.persona for visit in mind.context.archive.visits}
 
 
-def is_question(heard: Record) -> bool:
-    return heard.text.endswith(('?"', '？"'))
+def is_worth_passing_on(mind: Mind, heard: Record) -> bool:
+    """A small model tells whatever it is given, even another's "That sounds good"."""
+    is_small_talk = mind.is_thrifty and mind.settings.is_brief and heard.importance <= TRIVIAL
+    return not (is_small_talk or heard.text.endswith(('?"', '？"')))

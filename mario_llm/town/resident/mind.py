@@ -38,6 +38,8 @@ _USUAL_TEMPERATURE = 0.7
 
 _WORD = "[A-Za-z0-9é'$:-]{1,18}"
 _ASKING = "What|What's|Who|How|Why|When|Where|Which|Will|Can|Do|Is|Are"
+# Left free, a small model asks "When is my exam?" of a neighbour who has one.
+_ASKING_YOU = "((What|Who|How|Why|When|Where) (do|did|will|are|would)|Will|Can|Do|Are|Have) you"
 DOING, WILL_DO = "I am busy ", "I will be "
 # Where all the activities of a reply open alike, a small model writes its first again and again.
 IN_TURN = tuple(f"{word} {WILL_DO}" for word in ("First", "Then", "After that", "Next"))
@@ -51,7 +53,7 @@ FROM_HOUR = {
 _OPENINGS = "|".join(("I am ", WILL_DO, *IN_TURN, *FROM_HOUR.values()))
 _OPENING = re.compile(rf"^(?:{DOING}(?:with )?(?=[a-z]+ing\b)|{_OPENINGS})")
 _MAX_EMOJI_CHARACTERS = 11
-# A very small model can't write emoji, but it can choose a word.
+# A very small model can't write emoji, and chooses among these words by chance. Older towns let it.
 _EMOJI = {
     "working": "💼",
     "eating": "🍽️",
@@ -85,7 +87,7 @@ class Fields:
         return self._text(f"{opening}[a-z]{{2,14}}( {_WORD}){{0,16}}\\.", 60)
 
     def question(self) -> Schema:
-        return self._text(f"({_ASKING})(,? {_WORD}){{1,30}}\\?", 80)
+        return self._text(f"({_ASKING_YOU if self.is_thrifty else _ASKING})(,? {_WORD}){{1,30}}\\?", 80)
 
     def prose(self, most_sentences: int, opening: str = "") -> Schema:
         """Given its first words, a small model goes on with them and doesn't copy its instructions."""
@@ -94,10 +96,9 @@ class Fields:
         return self._text(f"{first}{rest}( {_WORD}{rest}){{0,{most_sentences - 1}}}", 80 * most_sentences)
 
     def emoji(self) -> dict[str, Schema]:
-        """Under the name "emoji", a small model tries to write one, and ends at any word."""
         if not self.brief:
             return {"emoji": {"type": "string"}}
-        return {"kind" if self.is_thrifty else "emoji": one_of(_EMOJI)}
+        return {} if self.is_thrifty else {"emoji": one_of(_EMOJI)}
 
     def _text(self, english: str, most_characters: int) -> Schema:
         if not self.brief:
@@ -245,6 +246,10 @@ class Mind:
         hours = self.scenario.place[place].opening_hours
         notes = ", ".join(filter(None, (role, hours and f"open {hours}")))
         return f"{place} ({notes})" if notes else place
+
+    def emoji_for(self, activity: str) -> str:
+        meant, *words = self.store.embedder.embed([activity, *_EMOJI])
+        return max(zip((word @ meant for word in words), _EMOJI.values(), strict=True))[1]
 
     def can_reach(self, place: str) -> bool:
         """Whether they would be let in if they set out now."""

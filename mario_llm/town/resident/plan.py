@@ -126,6 +126,7 @@ def _plan_day(mind: Mind) -> None:
         lambda reply: _read_day(reply, count, places, mind.now, bedtimes, lists_times),
         count=count,
         place=me.place,
+        work=mind.person.work or "",
         places=[mind.describe(place) for place in places],
         appointments=[f"{time_of_day(part.start)}, {part.place}: {part.activity}" for part in promised],
         memories=mind.recall(f"Plans and events for {calendar.day(mind.now)}", "Daily habits and work"),
@@ -271,7 +272,7 @@ def _plan_steps(mind: Mind, hour: Part, is_routine: bool) -> None:
     steps = mind.ask(
         "steps",
         listed if mind.is_thrifty and not is_brief else numbered,
-        lambda reply: _read_steps(_numbered(reply), count, list(spots), mind.now, hour.end),
+        lambda reply: _read_steps(mind, _numbered(reply), count, list(spots), hour.end),
         activity=hour.activity,
         place=me.place,
         minutes=minutes,
@@ -317,7 +318,7 @@ def _numbered(reply: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_steps(
-    reply: dict[str, Any], count: int, spots: list[str], start: int, end: int
+    mind: Mind, reply: dict[str, Any], count: int, spots: list[str], end: int
 ) -> tuple[Step, ...]:
     written = [number for number in range(1, count + 1) if text_in(reply, f"step_{number}", 10)]
     if not written:
@@ -327,15 +328,16 @@ def _read_steps(
     ]
     steps = []
     for n, (begins, ends) in zip(
-        written, itertools.pairwise(scaled_borders(lengths, start, end)), strict=True
+        written, itertools.pairwise(scaled_borders(lengths, mind.now, end)), strict=True
     ):
         room, *thing = names_in(read_choice(reply, f"spot_{n}", spots))
+        activity = read_activity(reply, f"step_{n}")
         steps.append(
             Step(
                 start=begins,
                 end=ends,
-                activity=read_activity(reply, f"step_{n}"),
-                emoji=read_emoji(reply, f"kind_{n}" if f"kind_{n}" in reply else f"emoji_{n}"),
+                activity=activity,
+                emoji=read_emoji(reply, f"emoji_{n}") if mind.fields.emoji() else mind.emoji_for(activity),
                 room=room,
                 object=thing[0] if thing else None,
                 during=text_in(reply, f"during_{n}", _MAX_STATE_CHARACTERS) if thing else "",

@@ -4,14 +4,21 @@ Each speaker has only their own memories and what was said aloud.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from mario_llm.llm.caller import InvalidReply
 from mario_llm.llm.types import one_of
 from mario_llm.memory.records import Record, normalised
 from mario_llm.town.archive import INNER_VOICE
-from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, time_of_day, times_in
-from mario_llm.town.resident.hearsay import WORTH_TELLING, hearsay, is_question, outweighs, personas
+from mario_llm.town.clock import DAY, HOUR, on_tick, spoken_time, starts_only, time_of_day, times_in
+from mario_llm.town.resident.hearsay import (
+    TRIVIAL,
+    WORTH_TELLING,
+    hearsay,
+    is_worth_passing_on,
+    outweighs,
+    personas,
+)
 from mario_llm.town.resident.mind import (
     WILL_DO,
     YES_OR_NO,
@@ -33,11 +40,19 @@ _MOST_LINES = 7
 _LINES_A_TICK = 2
 _TASKS = ("tell", "ask", "answer", "tell", "part")
 _TOLD = " told me: "
+_I_HEAR = "I hear that"
 _REST_AFTER_TALK = 20
 _TALK_AGAIN_AFTER = 3 * HOUR
 _DAYS_AHEAD = 7
 _LENGTHS = (30, 60, 120, 180)
 _MOST_APPOINTMENTS = 10
+
+
+class _Said(NamedTuple):
+    text: str
+    is_last: bool
+    importance: float | None = None
+    """To the listener, where that needs no rating."""
 
 
 def pair_up(town: Town, intents: Mapping[str, Intent]) -> list[Talk]:
@@ -84,22 +99,22 @@ def _heard(line: Line) -> str:
 def _speak(talk: Talk, speaker: Mind, listener: Mind) -> Talk:
     said = (_guided_line if speaker.settings.is_brief else _free_line)(talk, speaker, listener.name)
     # Once a speaker only repeats what was said, nothing is left to say.
-    if said is None or any(normalised(said[0]) == normalised(line.text) for line in talk.lines):
+    if said is None or any(normalised(said.text) == normalised(line.text) for line in talk.lines):
         return talk.model_copy(update={"is_over": True})
-    text, is_over = said
+    text, is_over, importance = said
     line = Line(talk=talk.id, speaker=speaker.name, listener=listener.name, place=speaker.me.place, text=text)
-    listener.remember("heard", _heard(line), source=speaker.name, talk=talk.id)
+    listener.remember("heard", _heard(line), source=speaker.name, talk=talk.id, importance=importance)
     listener.me.learn_of(*held_by(text, speaker.me.places))
     return talk.model_copy(update={"lines": (*talk.lines, line), "is_over": is_over})
 
 
-def _free_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None:
-    """The text, and whether it is the last."""
+def _free_line(talk: Talk, mind: Mind, listener: str) -> _Said | None:
     number = len(talk.lines) + 1
     may_end = 1 < number < _MOST_LINES
 
-    def read(reply: dict[str, Any]) -> tuple[str, bool]:
-        return read_text(reply, "say"), number == _MOST_LINES or (may_end and read_yes(reply, "goodbye"))
+    def read(reply: dict[str, Any]) -> _Said:
+        text = read_text(reply, "say")
+        return _Said(text, number == _MOST_LINES or (may_end and read_yes(reply, "goodbye")))
 
     def is_not_in_view(record: Record) -> bool:
         return not (mind.is_thrifty and record.topic == talk.id)
@@ -120,15 +135,38 @@ def _free_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None
     )
 
 
-def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | None:
-    """Left to itself, a small model echoes its partner. So each turn has a task, and sees one line."""
+def _guided_line(talk: Talk, mind: Mind, listener: str) -> _Said | None:
+    """Left to itself, a small model echoes its partner. So each turn has a task, and sees little else."""
     task = _TASKS[len(talk.lines)]
+    known = _to_go_by(talk, mind, listener, task)
+    is_news = task == "tell" and bool(known)
+    if mind.is_thrifty:
+        known = [_unchained(_in_first_person(mind.name, text)) for text in known] or _intention(mind, task)
+    topic = {"topic": one_of(known)} if task == "tell" and known else {}
+    opening = _credit(mind, known[0]) if topic else _parting(mind, listener) if task == "part" else ""
 
+    def read(reply: dict[str, Any]) -> _Said:
+        text = read_text(reply, "say").removeprefix(f"{mind.name}: ")
+        return _Said(text, task == _TASKS[-1], TRIVIAL if mind.is_thrifty and not is_news else None)
+
+    return mind.ask(
+        "brief_say",
+        topic | {"say": mind.fields.question() if task == "ask" else mind.fields.prose(2, opening)},
+        read,
+        listener=listener,
+        task=task,
+        said=talk.lines[-2].text if task == "answer" else "",
+        heard=talk.lines[-1].text if talk.lines else "",
+        memories=known,
+    )
+
+
+def _to_go_by(talk: Talk, mind: Mind, listener: str, task: str) -> list[str]:
     def is_news_to_them(record: Record) -> bool:
         """Only what came first hand, since the model's own summaries drift."""
         source = record.data.get("source")
         if record.kind == "heard":
-            return source != listener and not is_question(record)
+            return source != listener and is_worth_passing_on(mind, record)
         if record.kind == "voice":  # loosely, as ever, since this shapes a stored town's prompts
             return named_in(mind.scenario, loosely=True)(record.text) <= {mind.name, listener}
         return record.kind == "identity" or (record.kind == "observation" and source is None)
@@ -140,23 +178,31 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> tuple[str, bool] | No
         memories = mind.recall(WORTH_TELLING, most=1, wanted=is_news_to_them, first=first)
     elif task == "answer":
         memories = mind.recall(talk.lines[0].text, most=2, wanted=is_news_to_them)
-    memories = [text.removeprefix(INNER_VOICE) for text in memories]
-    if mind.is_thrifty:
-        memories = [_in_first_person(mind.name, text) for text in memories] or _intention(mind, task)
-    topic = {"topic": one_of(memories)} if task == "tell" and memories else {}
-    # Without these first words, it passes a neighbour's news off as its own.
-    source = memories[0].partition(_TOLD)[0] if topic else ""
-    opening = f"{source} told me that" if source in {*mind.scenario.person, *personas(mind)} else ""
-    opening = opening if source in mind.scenario.person else opening[:1].upper() + opening[1:]
-    return mind.ask(
-        "brief_say",
-        topic | {"say": mind.fields.question() if task == "ask" else mind.fields.prose(2, opening)},
-        lambda reply: (read_text(reply, "say").removeprefix(f"{mind.name}: "), task == _TASKS[-1]),
-        listener=listener,
-        task=task,
-        heard=talk.lines[-1].text if talk.lines else "",
-        memories=memories,
-    )
+    return [text.removeprefix(INNER_VOICE) for text in memories]
+
+
+def _credit(mind: Mind, memory: str) -> str:
+    """Without these first words, a small model passes a neighbour's news off as its own."""
+    if memory.startswith(_I_HEAR):
+        return _I_HEAR
+    source = memory.partition(_TOLD)[0]
+    if source in mind.scenario.person:
+        return f"{source} told me that"
+    return f"{source[:1].upper()}{source[1:]} told me that" if source in personas(mind) else ""
+
+
+def _parting(mind: Mind, listener: str) -> str:
+    """Unless it begins by addressing them, it speaks of its listener as of someone else."""
+    return f"Well, {listener.split()[0]}," if mind.is_thrifty else ""
+
+
+def _unchained(memory: str) -> str:
+    """At each remove it would add another "told me that", and lose track of who is meant."""
+    quote = memory.partition(_TOLD)[2].strip('"')
+    if quote.startswith(_I_HEAR):
+        return quote
+    source, told, news = quote.partition(" told me that ")
+    return f"{_I_HEAR} {source} says {news}" if told else memory
 
 
 def _in_first_person(name: str, text: str) -> str:
@@ -211,6 +257,10 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
     midnights = range(now - now % DAY, now - now % DAY + _DAYS_AHEAD * DAY, DAY)
     nicknames = dict(zip(midnights, ("today, ", "tomorrow, "), strict=False))
     days = {nicknames.get(midnight, "") + calendar.day(midnight): midnight for midnight in midnights}
+    if mind.is_thrifty and mind.settings.is_brief:
+        said = " ".join(line.text for line in talk.lines)
+        named = {day: it for day, it in days.items() if calendar.is_named(it, now, said)}
+        days = named or days
 
     def read(reply: dict[str, Any]) -> Part:
         start = days[read_choice(reply, "day", days)] + read_time(reply, "time")
@@ -249,7 +299,8 @@ def _make_appointment(mind: Mind, talk: Talk, partner: str, heard: tuple[int, ..
 def _times(mind: Mind, talk: Talk) -> list[str]:
     """A small model agrees to anything and picks at random, so it is offered only what was named aloud."""
     if mind.settings.is_brief:
-        return [spoken_time(minute) for line in talk.lines for minute in times_in(line.text)]
+        texts = (starts_only(line.text) if mind.is_thrifty else line.text for line in talk.lines)
+        return [spoken_time(minute) for text in texts for minute in times_in(text)]
     return [time_of_day(minute) for minute in range(0, DAY, 30)]
 
 
