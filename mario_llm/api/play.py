@@ -121,6 +121,8 @@ def resume(run: RunWriter, changes: dict[str, Any], hooks: Hooks, wants_video: b
     wants_video = wants_video and settings.video
     result = stored_result(run)
     if result is not None and is_finished(result, settings) and not (hooks.seat and hooks.seat.rewind):
+        more = " A higher --max-decisions would go on." * (result.outcome == "decision_limit")
+        hooks.on_event(Notice(f"This play is over, so nothing is played again.{more}"))
         return _with_video(run, result, hooks.on_event) if wants_video else result
     named_again = {settings.model: specs[0]} if specs else {}
     players = bring_players([settings.model], players, run, named_again, hooks.on_event)

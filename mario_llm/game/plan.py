@@ -26,6 +26,7 @@ from mario_llm.llm.specs import GENERALIST, MARIO, is_plain_local, is_tiny
 UNTIL_CLEAR_DECISIONS = {"simple": 3000, "full": 6000}
 """For each stage."""
 _LIVES = 3
+_LEAST_SHARP_SCALE = 0.5
 _PACKAGES = ("mario-llm", "gym-super-mario-bros", "nes-py", "gymnasium")
 
 
@@ -135,6 +136,8 @@ def make_plan(
         on_event(Notice(f"`local` is {GENERALIST} here, since {MARIO} can't play with {obstacle}."))
     if model.startswith("local/") and not is_english(settings.language):
         on_event(Notice(f"The embedded models know only English well: expect poor {settings.language}."))
+    if model == MARIO and settings.scale < _LEAST_SHARP_SCALE:
+        on_event(Notice(f"Below --scale {_LEAST_SHARP_SCALE}, {MARIO} misses much of what is on the screen."))
     if model == MARIO and settings.scene:
         on_event(Notice(f"{MARIO} reads no scene text: it looks with the eyes that write it."))
     return plan

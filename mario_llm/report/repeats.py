@@ -45,7 +45,7 @@ def more_table(summary: RepeatsSummary) -> Table:
         _named(summary, arm) | {heading(it): _mean(arm, it) for it in summary.measures if not it.is_tested}
         for arm in summary.arms
     ]
-    return _table("More measures, which are not tested", rows)
+    return _table("Measures that are not tested", rows)
 
 
 def _named(summary: RepeatsSummary, arm: TownArmSummary) -> dict[str, str]:

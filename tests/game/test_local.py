@@ -80,3 +80,12 @@ def test_added_to_a_comparison_local_follows_its_settings(prompts, model, tmp_pa
     with draft_comparison(given, ignore).create_run(tmp_path / "run") as run:
         shutil.rmtree(tmp_path / "gone", ignore_errors=True)
         assert draft_extension(run, {}, {}, ["local"], [], ignore).comparison.arms[-1].settings.model == model
+
+
+@pytest.mark.parametrize(
+    ("model", "scale", "warnings"), [("local", 0.4, 1), ("local", 0.5, 0), ("blind/run", 0.4, 0)]
+)
+def test_a_picture_too_small_for_its_eyes_is_warned_of(model, scale, warnings):
+    events = []
+    make_plan(None, None, events.append, stage="1-1", model=model, scale=scale)
+    assert sum("--scale" in event.text for event in events) == warnings

@@ -98,6 +98,15 @@ def test_a_finished_run_resumes_to_itself_with_no_server(tmp_path):
     assert mario_llm.resume(tmp_path) == mario_llm.resume(tmp_path, max_decisions=1) == result
 
 
+@pytest.mark.parametrize(("limit", "names_the_flag"), [(1, True), (100, False)])
+def test_resuming_a_play_that_is_over_says_so(tmp_path, limit, names_the_flag):
+    mario_llm.play(model="blind/run", max_decisions=limit, out=tmp_path, no_video=True)
+    events = []
+    mario_llm.resume(tmp_path, on_event=events.append)
+    (notice,) = (event.text for event in events)
+    assert ("is over" in notice, "--max-decisions" in notice) == (True, names_the_flag)
+
+
 def test_a_video_of_fewer_steps_is_not_passed_off_as_the_runs(tmp_path):
     mario_llm.play(model="blind/run", max_decisions=1, out=tmp_path)
     short = (tmp_path / "video.mp4").read_bytes()
