@@ -1,6 +1,6 @@
 """Whether thrifty requests lose any news, ties or guests, against those of `request_version` 2.
 
-    python -m benchmarks.town_thrift [--seeds 30] [--calm]
+    python -m benchmarks.town_thrift [--seeds 100] [--calm]
 
 A scripted stand-in plays a village of ten for eight hours, so this shows what the engine carries and says
 nothing of a model's behaviour. The stand-in can pass on only what its prompt holds. It rates news highly,
@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 import mario_llm
 from mario_llm.api import town as api
-from mario_llm.comparison.statistics import mean_of
+from mario_llm.comparison.statistics import Mean, difference_of, mean_of
 from mario_llm.town.calls import REQUEST_VERSION
 from mario_llm.town.setup import Setup, make_setup
 from tests.support.townsfolk import InProcessTownsfolk, Townsfolk
@@ -85,18 +85,24 @@ def measure(request_version: int, stand_in: Townsfolk) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--calm", action="store_true")
-    parser.add_argument("--request-version", type=int, nargs="+", default=[2, REQUEST_VERSION])
     options = parser.parse_args()
     heeds = {} if options.calm else {"rate": _rate, "takeaway": _takeaway, "appointment": _appointment}
-    for version in options.request_version:
-        runs = [measure(version, Townsfolk(seed=seed, **heeds)) for seed in range(options.seeds)]
-        print(f"request_version {version}: mean (95% interval)")
-        for name in runs[0]:
-            mean = mean_of([[run[name] for run in runs]], 0.0, math.inf)
-            low, high = mean.interval or (math.nan, math.nan)
-            print(f"  {name}: {mean.value:.2f} ({low:.2f} to {high:.2f})", flush=True)
+    older, today = (
+        [measure(version, Townsfolk(seed=seed, **heeds)) for seed in range(options.seeds)]
+        for version in (2, REQUEST_VERSION)
+    )
+    print("| Mean (95% interval) | Version 2 | Today's | Difference |\n|---|---|---|---|")
+    for name in today[0]:
+        before, now = ([[run[name] for run in runs]] for runs in (older, today))
+        means = mean_of(before, 0.0), mean_of(now, 0.0), difference_of(now, before)
+        print(f"| {name} | {' | '.join(map(_written, means))} |")
+
+
+def _written(mean: Mean) -> str:
+    low, high = mean.interval or (math.nan, math.nan)
+    return f"{mean.value:.2f} ({low:.2f} to {high:.2f})"
 
 
 if __name__ == "__main__":
