@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mario_llm
+from tests.live.test_socket import held_at
 from tests.pages.conftest import browser  # noqa: F401
 from tests.pages.runs import LAPTOP
 from tests.support.mario import play_moves, steps_of, turns
@@ -80,6 +81,21 @@ def test_a_death_is_watched_corrected_by_clicking_and_the_correction_recalled(vi
     page.get_by_role("button", name="Play from here myself").click()
     expect(undone).to_have_text([*"345678"], timeout=60_000)
     expect(page.locator("#totals")).to_contain_text("step 2 ")
+
+
+def test_a_replay_that_is_asked_for_during_a_slow_call_shows_the_play_again(visit, serve, model):
+    arrived, may_answer = held_at(model, 3)
+    page = visit(serve(max_decisions=8))
+    page.locator("#forecast", has_text="About $").wait_for()
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#rows button")).to_have_count(2, timeout=30_000)
+    assert arrived.wait(30)
+    page.locator("#rows button").nth(1).click()
+    expect(page.locator("#past")).to_have_text("Just before step 2")
+    page.get_by_role("button", name="Replay from here").click()
+    expect(page.locator("#past")).to_be_hidden()
+    may_answer.set()
+    expect(page.locator("#rows .rewind")).to_have_text("rewind to 1", timeout=30_000)
 
 
 def test_a_person_plays_by_keyboard_and_the_run_replays_to_the_same_x(visit, serve, tmp_path):

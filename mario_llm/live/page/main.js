@@ -72,9 +72,10 @@ on("play", () => {
 });
 
 on("status", ({ status }) => {
-  const before = play.phase;
+  const { phase: before, is_halting: wasHalting } = play;
   play = status;
-  if (play.phase !== before && !["ended", "paused"].includes(play.phase) && !play.is_halting) choose(null);
+  const goesOn = !["ended", "paused"].includes(play.phase) && !play.is_halting;
+  if (goesOn && (play.phase !== before || wasHalting)) choose(null);
   if (play.phase !== before) byId("new-cap").value = 2 * play.max_cost || 1;
   showHeading();
   showState();
