@@ -216,6 +216,8 @@ def test_a_small_model_passes_on_news_in_a_chain_that_does_not_grow_and_never_sm
     assert any(text.startswith("I hear that Ada Fox says ") for text in passed_on)
     assert all(text.count(" told me ") + text.count(" says ") == 1 for text in passed_on)
     assert not any("How lovely" in text for text in passed_on)
+    told = [line.talk for _, line in History.read(Run(run)).lines if line.text in passed_on]
+    assert len(told) == len(set(told)), "The one piece of news was told back to its teller."
     assert not any("How lovely" in call.prompt for call in calls_of(run) if call.purpose == "brief_rate")
 
 

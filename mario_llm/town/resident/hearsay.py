@@ -15,6 +15,7 @@ TRIVIAL = 1
 _CANDIDATES = 32
 _RECENT_LINES = 100
 _FRESH_FOR = 2 * DAY
+_SAME_NEWS = 0.65
 
 
 def hearsay(mind: Mind, talk: Talk, listener: str) -> Record | None:
@@ -43,6 +44,14 @@ def outweighs(mind: Mind, heard: Record) -> bool:
         mind.store, WORTH_TELLING, now=mind.now / HOUR, limit=1, owner=mind.name, kinds=["identity"]
     )
     return all(heard.importance >= it.record.importance for it in own)
+
+
+def is_same_news(mind: Mind, heard: Record, said: str) -> bool:
+    """A small model would tell its listener what they have just told it."""
+    if not mind.is_thrifty:
+        return False
+    one, other = mind.store.embedder.embed([heard.text, said])
+    return bool(one @ other >= _SAME_NEWS)
 
 
 def personas(mind: Mind) -> set[str]:
