@@ -21,6 +21,7 @@ import mario_llm
 from mario_llm.api import town as api
 from mario_llm.comparison.statistics import Mean, difference_of, mean_of
 from mario_llm.town.calls import REQUEST_VERSION
+from mario_llm.town.measures.topics import shared_embedder
 from mario_llm.town.setup import Setup, make_setup
 from tests.support.townsfolk import InProcessTownsfolk, Townsfolk
 
@@ -67,6 +68,7 @@ def measure(request_version: int, stand_in: Townsfolk) -> dict[str, float]:
         tempfile.TemporaryDirectory() as folder,
         patch.object(api, "make_setup", setup),
         patch.object(api, "open_model", lambda *_: model),
+        patch.object(api, "SentenceEmbedder", shared_embedder),
     ):
         scenario = Path(folder, "village.toml")
         scenario.write_text(_VILLAGE, encoding="utf-8")

@@ -121,7 +121,7 @@ def _free_line(talk: Talk, mind: Mind, listener: str) -> _Said | None:
         return not (mind.is_thrifty and record.topic == talk.id)
 
     cue = _heard(talk.lines[-1]) if talk.lines else listener
-    most, heard = 4 if mind.is_thrifty else 8, hearsay(mind, talk, listener)
+    heard = hearsay(mind, talk, listener)
     return mind.ask(
         "say",
         {"say": mind.fields.prose(3)} | ({"goodbye": YES_OR_NO} if may_end else {}),
@@ -129,7 +129,7 @@ def _free_line(talk: Talk, mind: Mind, listener: str) -> _Said | None:
         listener=listener,
         place=mind.me.place,
         activity=mind.me.using.activity if mind.me.using else "",
-        memories=mind.recall(WORTH_TELLING, cue, most=most, wanted=is_not_in_view, first=heard),
+        memories=mind.recall(WORTH_TELLING, cue, wanted=is_not_in_view, first=heard),
         lines=_transcript(talk),
         may_end=may_end,
         is_last=number == _MOST_LINES,
