@@ -200,6 +200,8 @@ def test_a_small_model_passes_on_news_in_a_chain_that_does_not_grow_and_never_sm
     class Gossip(Townsfolk):
         def answer(self, prompt, schema):
             draft = super().answer(prompt, schema)
+            if "choice" in draft and prompt.startswith("You are Ada"):
+                return {"choice": "go on"}
             if "say" not in draft:
                 return draft | ({"importance": "major"} if "importance" in draft else {})
             opening = schema["properties"]["say"]["pattern"][1:].partition("[")[0]
@@ -216,8 +218,9 @@ def test_a_small_model_passes_on_news_in_a_chain_that_does_not_grow_and_never_sm
     assert any(text.startswith("I hear that Ada Fox says ") for text in passed_on)
     assert all(text.count(" told me ") + text.count(" says ") == 1 for text in passed_on)
     assert not any("How lovely" in text for text in passed_on)
-    told = [line.talk for _, line in History.read(Run(run)).lines if line.text in passed_on]
-    assert len(told) == len(set(told)), "The one piece of news was told back to its teller."
+    told = [line for _, line in History.read(Run(run)).lines if line.text in passed_on]
+    assert len(told) == len({line.talk for line in told}), "The news was told back to its teller."
+    assert "Ada Fox" not in {line.listener for line in told}
     assert not any("How lovely" in call.prompt for call in calls_of(run) if call.purpose == "brief_rate")
 
 

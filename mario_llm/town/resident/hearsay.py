@@ -7,6 +7,7 @@ from mario_llm.memory.records import Record
 from mario_llm.memory.retrieval import retrieve
 from mario_llm.town.clock import DAY, HOUR
 from mario_llm.town.resident.mind import Mind
+from mario_llm.town.scenario import held_by
 from mario_llm.town.world import Talk
 
 WORTH_TELLING = "News, events and plans worth telling"
@@ -46,12 +47,12 @@ def outweighs(mind: Mind, heard: Record) -> bool:
     return all(heard.importance >= it.record.importance for it in own)
 
 
-def is_same_news(mind: Mind, heard: Record, said: str) -> bool:
-    """A small model would tell its listener what they have just told it."""
+def is_their_own(mind: Mind, heard: Record, talk: Talk, listener: str) -> bool:
+    """A small model would tell its listener of themselves, and what they have just told it."""
     if not mind.is_thrifty:
         return False
-    one, other = mind.store.embedder.embed([heard.text, said])
-    return bool(one @ other >= _SAME_NEWS)
+    news, *opening = mind.store.embedder.embed([heard.text, *(line.text for line in talk.lines[:1])])
+    return any(held_by(heard.text, [listener])) or any(news @ said >= _SAME_NEWS for said in opening)
 
 
 def personas(mind: Mind) -> set[str]:
