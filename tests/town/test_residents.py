@@ -220,7 +220,7 @@ def test_a_small_model_passes_on_news_in_a_chain_that_does_not_grow_and_never_sm
     assert not any("How lovely" in text for text in passed_on)
     told = [line for _, line in History.read(Run(run)).lines if line.text in passed_on]
     assert len(told) == len({line.talk for line in told}), "The news was told back to its teller."
-    assert "Ada Fox" not in {line.listener for line in told}
+    assert "Ada Fox" not in {name for line in told for name in (line.speaker, line.listener)}
     assert not any("How lovely" in call.prompt for call in calls_of(run) if call.purpose == "brief_rate")
 
 

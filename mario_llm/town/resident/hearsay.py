@@ -47,12 +47,12 @@ def outweighs(mind: Mind, heard: Record) -> bool:
     return all(heard.importance >= it.record.importance for it in own)
 
 
-def is_their_own(mind: Mind, heard: Record, talk: Talk, listener: str) -> bool:
-    """A small model would tell its listener of themselves, and what they have just told it."""
+def is_their_own(mind: Mind, heard: Record, talk: Talk) -> bool:
+    """A small model would pass on rumours of either of the two, and what it has just been told."""
     if not mind.is_thrifty:
         return False
     news, *opening = mind.store.embedder.embed([heard.text, *(line.text for line in talk.lines[:1])])
-    return any(held_by(heard.text, [listener])) or any(news @ said >= _SAME_NEWS for said in opening)
+    return any(held_by(heard.text, talk.people)) or any(news @ said >= _SAME_NEWS for said in opening)
 
 
 def personas(mind: Mind) -> set[str]:

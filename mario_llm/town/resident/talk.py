@@ -167,7 +167,7 @@ def _to_go_by(talk: Talk, mind: Mind, listener: str, task: str) -> list[str]:
         """Only what came first hand, since the model's own summaries drift."""
         source = record.data.get("source")
         if record.kind == "heard":
-            is_echo = task == "tell" and is_their_own(mind, record, talk, listener)
+            is_echo = task == "tell" and is_their_own(mind, record, talk)
             return source != listener and is_worth_passing_on(mind, record) and not is_echo
         if record.kind == "voice":  # loosely, as ever, since this shapes a stored town's prompts
             return named_in(mind.scenario, loosely=True)(record.text) <= {mind.name, listener}
