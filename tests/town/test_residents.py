@@ -224,6 +224,20 @@ def test_a_small_model_passes_on_news_in_a_chain_that_does_not_grow_and_never_sm
     assert not any("How lovely" in call.prompt for call in calls_of(run) if call.purpose == "brief_rate")
 
 
+def test_what_a_neighbours_sister_said_stays_the_neighbours_news(tmp_path):
+    def say(prompt, draft):
+        return draft | {"say": f"My sister told me that it will snow, {len(prompt)}."}
+
+    with in_process(
+        talkative=1, day=stays, steps=at_spot(), say=say, rate=lambda *_: {"importance": "major"}
+    ):
+        run = run_hamlet(
+            tmp_path, HAMLET.replace('home = "Tower"', 'home = "Inn"'), prompt_style="brief", hours=3
+        ).run
+    topics = [call.prompt.split("'topic'")[1] for call in calls_of(run) if "'topic'" in call.prompt]
+    assert {' told me: "My sister' in topic for topic in topics if "snow" in topic} == {True}
+
+
 @pytest.mark.parametrize("day", ["tomorrow", "on Tuesday", "on 14th February", "on February 14"])
 def test_a_small_model_is_offered_only_the_day_and_the_start_that_were_named(tmp_path, day):
     replies = {

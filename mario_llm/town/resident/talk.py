@@ -142,7 +142,7 @@ def _guided_line(talk: Talk, mind: Mind, listener: str) -> _Said | None:
     known = _to_go_by(talk, mind, listener, task)
     is_news = task == "tell" and bool(known)
     if mind.is_thrifty:
-        known = [_unchained(_in_first_person(mind.name, text)) for text in known] or _intention(mind, task)
+        known = [_unchained(mind, _in_first_person(mind.name, it)) for it in known] or _intention(mind, task)
     topic = {"topic": one_of(known)} if task == "tell" and known else {}
     opening = _credit(mind, known[0]) if topic else _parting(mind, listener) if task == "part" else ""
 
@@ -198,13 +198,14 @@ def _parting(mind: Mind, listener: str) -> str:
     return f"Well, {listener.split()[0]}," if mind.is_thrifty else ""
 
 
-def _unchained(memory: str) -> str:
+def _unchained(mind: Mind, memory: str) -> str:
     """At each remove it would add another "told me that", and lose track of who is meant."""
     quote = memory.partition(_TOLD)[2].strip('"')
     if quote.startswith(_I_HEAR):
         return quote
     source, told, news = quote.partition(" told me that ")
-    return f"{_I_HEAR} {source} says {news}" if told else memory
+    tellers = {name.lower() for name in (*mind.scenario.person, *personas(mind))}
+    return f"{_I_HEAR} {source} says {news}" if told and source.lower() in tellers else memory
 
 
 def _in_first_person(name: str, text: str) -> str:
